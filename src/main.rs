@@ -1,1 +1,74 @@
-fn main() {}
+//! The `memtether` executable: a table of commands, chosen by the first argument or by the name it was started under.
+#![forbid(unsafe_code)]
+
+mod help;
+
+use std::ffi::OsString;
+use std::path::Path;
+use std::process::ExitCode;
+
+/// The exit status when a command could not do its work.
+const CANNOT_RUN: u8 = 2;
+
+struct Command {
+    name: &'static str,
+    /// One line for the help. A command without one is internal.
+    summary: &'static str,
+    /// Takes the arguments after the command's name. It answers `--help` itself.
+    run: fn(Vec<OsString>) -> anyhow::Result<ExitCode>,
+}
+
+#[rustfmt::skip]
+const COMMANDS: &[Command] = &[
+    // Checking programs.
+
+    // Proving them.
+
+    // Working with findings.
+
+    // Contracts.
+
+    // The tool itself.
+    Command { name: "help", summary: "Explain a command, or with `help options` the run-time options", run: help::help },
+    Command { name: "version", summary: "Print the version", run: help::version },
+];
+
+fn find_command(name: &str) -> anyhow::Result<&'static Command> {
+    COMMANDS.iter().find(|command| command.name == name).ok_or_else(|| {
+        match memtether_options::nearest(name, listed_commands().map(|command| command.name)) {
+            Some(near) => anyhow::anyhow!("unknown command `{name}`; did you mean `{near}`?"),
+            None => anyhow::anyhow!("unknown command `{name}`; `memtether help` lists them"),
+        }
+    })
+}
+
+fn listed_commands() -> impl Iterator<Item = &'static Command> {
+    COMMANDS.iter().filter(|command| !command.summary.is_empty())
+}
+
+/// The command that a link such as `memtether-cc` stands for.
+fn linked_command(program: &Path) -> Option<&'static Command> {
+    let name = program.file_name()?.to_str()?;
+    let name = name.strip_prefix("memtether-").unwrap_or(name);
+    COMMANDS.iter().find(|command| command.name == name)
+}
+
+fn dispatch() -> anyhow::Result<ExitCode> {
+    let mut arguments = std::env::args_os();
+    let command = match linked_command(arguments.next().unwrap_or_default().as_ref()) {
+        Some(command) => command,
+        None => find_command(match &*arguments.next().unwrap_or_default().to_string_lossy() {
+            "" | "--help" | "-h" => "help",
+            "--version" | "-V" => "version",
+            name => name,
+        })?,
+    };
+    (command.run)(arguments.collect())
+}
+
+fn main() -> ExitCode {
+    dispatch().unwrap_or_else(|error| {
+        eprintln!("memtether: {error:#}");
+        ExitCode::from(CANNOT_RUN)
+    })
+}

@@ -1,0 +1,27 @@
+//! The options. A row's comment is its help text, and its field name, with dashes, is its word and its flag.
+
+use alloc::{string::String, vec::Vec};
+
+options! {
+    /// Append each finding to this file as one line of JSON. `%p` stands for the process id.
+    json: Option<String> = None,
+    /// Write reports to this file instead of standard error. `%p` stands for the process id.
+    log_file: Option<String> = None,
+    /// End the program at the first finding.
+    halt_on_error: bool = false,
+    /// The exit status after a finding, 1 unless set. 0 keeps the program's own status.
+    error_exitcode: Option<u8> = None,
+    /// Colour the reports. `auto` does so on a terminal.
+    color: Color = Color::Auto,
+    /// Hide the findings that this suppression file matches. Repeat the option for more files.
+    suppressions: Vec<String> = Vec::new(),
+    /// After each finding, print a suppression that matches it.
+    gen_suppressions: bool = false,
+    /// How many frames to record for each allocation and release.
+    stack_depth: usize = 12,
+}
+
+choice! {
+    /// When reports are coloured.
+    Color { Auto = "auto", Always = "always" | "yes", Never = "never" | "no" }
+}
