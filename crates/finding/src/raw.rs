@@ -64,6 +64,7 @@ pub struct RawFinding {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
 pub enum Access {
     Read,
     Write,
@@ -117,6 +118,7 @@ pub enum Event {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
 pub enum Use {
     Branch,
     Address,
@@ -128,6 +130,7 @@ pub enum Use {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
 pub enum LeakClass {
     Definite,
     Cycle,
@@ -143,6 +146,7 @@ pub struct Loss {
 
 /// How the last pointer to a block went.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
 pub enum Dropped {
     Overwritten,
     OutOfScope,
