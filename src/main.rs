@@ -1,6 +1,10 @@
 //! The `memtether` executable: a table of commands, chosen by the first argument or by the name it was started under.
 #![forbid(unsafe_code)]
 
+#[cfg(feature = "cc")]
+mod cc;
+#[cfg(any(feature = "cc", feature = "run"))]
+mod data;
 mod help;
 
 use std::ffi::OsString;
@@ -20,7 +24,12 @@ struct Command {
 
 #[rustfmt::skip]
 const COMMANDS: &[Command] = &[
-    // Checking programs.
+    #[cfg(feature = "cc")]
+    Command { name: "cc", summary: "Compile C into a program that checks itself", run: cc::c },
+    #[cfg(feature = "cc")]
+    Command { name: "c++", summary: "Compile C++ into a program that checks itself", run: cc::cxx },
+
+    // Checking unmodified programs.
 
     // Proving them.
 

@@ -1,0 +1,25 @@
+//! The flags that shape the code which the pass receives.
+
+use super::checks::{Check, Checks};
+
+/// Flags that the user's own can override.
+pub fn before_users_flags(checks: Checks) -> Vec<&'static str> {
+    // Without the second flag, clang marks no lifetimes at -O0.
+    let mut flags = vec!["-g", "-Xclang", "-fsanitize-address-use-after-scope"];
+    if checks.contains(Check::Address) {
+        flags.extend(AS_ADDRESS_SANITIZER);
+    }
+    flags
+}
+
+/// Stacks are captured by walking frame pointers, and must hold every caller.
+pub const AFTER_USERS_FLAGS: &[&str] = &["-fno-omit-frame-pointer", "-fno-optimize-sibling-calls"];
+
+/// Makes the front end act as under ASan, so that sources switch their annotations on and `no_sanitize` shows in the
+/// IR. ASan's own pass then finds nothing to do: ours takes `sanitize_address` off each function, and the options here
+/// stop its work on the module.
+#[rustfmt::skip]
+const AS_ADDRESS_SANITIZER: &[&str] = &[
+    "-Xclang", "-fsanitize=address", "-D__SANITIZE_ADDRESS__=1",
+    "-mllvm", "-asan-globals=0", "-mllvm", "-asan-constructor-kind=none", "-mllvm", "-asan-destructor-kind=none",
+];

@@ -1,0 +1,64 @@
+//! The linker flags that bring in the runtime. They go first, so that its `malloc` comes before any other.
+
+use std::ffi::OsString;
+use std::fs;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+
+use super::clang::{Clang, output_of};
+use crate::data::{REPORTER, create_once};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Linkage {
+    Dynamic,
+    Static,
+}
+
+pub fn flags(linkage: Linkage, clang: &Clang, data: &Path) -> Result<Vec<OsString>> {
+    let flags = match linkage {
+        Linkage::Dynamic => dynamic(data)?,
+        Linkage::Static => fully_static(clang, data)?,
+    };
+    // `-Wl,` would split a path at its commas.
+    Ok(flags.into_iter().flat_map(|flag| ["-Xlinker".into(), flag]).collect())
+}
+
+fn dynamic(data: &Path) -> Result<Vec<OsString>> {
+    ensure!(
+        !data.as_os_str().as_bytes().contains(&b':'),
+        "a run path cannot hold the colon in {}; set MEMTETHER_DATA_DIR to another directory",
+        data.display()
+    );
+    let runtime = data.join("libmemtether.so").into();
+    Ok(vec![
+        "--push-state".into(),
+        "--no-as-needed".into(),
+        runtime,
+        "--pop-state".into(),
+        "-rpath".into(),
+        data.into(),
+    ])
+}
+
+fn fully_static(clang: &Clang, data: &Path) -> Result<Vec<OsString>> {
+    let wrapped = fs::read_to_string(data.join("wrapped.txt"))
+        .context("this memtether cannot link statically: it was built without the feature `cc-static`")?;
+    let names = wrapped.lines().map(str::trim).filter(|line| !line.is_empty() && !line.starts_with('#'));
+    let mut flags = vec![reporter_path_object(clang, data)?.into(), data.join("memtether.o").into()];
+    flags.extend(names.map(|name| format!("--wrap={name}").into()));
+    Ok(flags)
+}
+
+/// An object that tells a static runtime, which has no directory of its own to look in, where the reporter is.
+fn reporter_path_object(clang: &Clang, data: &Path) -> Result<PathBuf> {
+    let object = data.join("reporter-path.o");
+    create_once(&object, |output| {
+        let source = object.with_extension("c");
+        let bytes: String = data.join(REPORTER).as_os_str().as_bytes().iter().map(|byte| format!("{byte},")).collect();
+        fs::write(&source, format!("const unsigned char __memtether_reporter[] = {{{bytes}0}};\n"))?;
+        output_of(clang.command().args(["-c", "-fPIC", "-o"]).arg(output).arg(source)).map(drop)
+    })?;
+    Ok(object)
+}
