@@ -1,0 +1,88 @@
+//! File descriptors.
+
+use crate::linux;
+use crate::syscall::{Errno, retry, syscall};
+use alloc::vec::Vec;
+use core::ffi::CStr;
+
+/// A descriptor that is closed on `exec` and on drop.
+pub struct File(usize);
+
+impl File {
+    pub fn open(path: &CStr) -> Result<Self, Errno> {
+        // SAFETY: the path is terminated.
+        retry(|| unsafe { syscall(linux::__NR_open, [path.as_ptr() as usize, linux::O_CLOEXEC as usize]) }).map(Self)
+    }
+
+    /// A new file that exists only in memory.
+    pub fn in_memory(name: &CStr) -> Result<Self, Errno> {
+        // SAFETY: the name is terminated.
+        unsafe { syscall(linux::__NR_memfd_create, [name.as_ptr() as usize, linux::MFD_CLOEXEC as usize]) }.map(Self)
+    }
+
+    pub fn descriptor(&self) -> usize {
+        self.0
+    }
+
+    pub fn read(&self, buffer: &mut [u8]) -> Result<usize, Errno> {
+        // SAFETY: the kernel writes within the buffer.
+        retry(|| unsafe { syscall(linux::__NR_read, [self.0, buffer.as_mut_ptr() as usize, buffer.len()]) })
+    }
+
+    pub fn read_to_end(&self) -> Result<Vec<u8>, Errno> {
+        let mut bytes = Vec::new();
+        loop {
+            let filled = bytes.len();
+            bytes.resize(filled + crate::PAGE, 0);
+            let count = self.read(&mut bytes[filled..])?;
+            bytes.truncate(filled + count);
+            if count == 0 {
+                return Ok(bytes);
+            }
+        }
+    }
+
+    pub fn write_all(&self, bytes: &[u8]) -> Result<(), Errno> {
+        write_all(self.0, bytes)
+    }
+
+    pub fn rewind(&self) -> Result<(), Errno> {
+        // SAFETY: no memory is involved.
+        unsafe { syscall(linux::__NR_lseek, [self.0, 0, linux::SEEK_SET as usize]) }.map(drop)
+    }
+}
+
+impl Drop for File {
+    fn drop(&mut self) {
+        // SAFETY: the descriptor is ours.
+        let _ = unsafe { syscall(linux::__NR_close, [self.0]) };
+    }
+}
+
+fn write_all(descriptor: usize, mut bytes: &[u8]) -> Result<(), Errno> {
+    while !bytes.is_empty() {
+        // SAFETY: the kernel reads within the slice.
+        let count =
+            retry(|| unsafe { syscall(linux::__NR_write, [descriptor, bytes.as_ptr() as usize, bytes.len()]) })?;
+        bytes = &bytes[count..];
+    }
+    Ok(())
+}
+
+/// Standard error, unbuffered.
+pub struct Stderr;
+
+impl core::fmt::Write for Stderr {
+    fn write_str(&mut self, text: &str) -> core::fmt::Result {
+        write_all(2, text.as_bytes()).map_err(|_| core::fmt::Error)
+    }
+}
+
+/// The working directory, or nothing if it has no name.
+pub fn working_directory() -> Vec<u8> {
+    let mut path = alloc::vec![0; linux::PATH_MAX as usize];
+    // SAFETY: the kernel writes within the buffer.
+    let with_terminator = unsafe { syscall(linux::__NR_getcwd, [path.as_mut_ptr() as usize, path.len()]) };
+    path.truncate(with_terminator.map_or(0, |length| length - 1));
+    path
+}

@@ -1,0 +1,99 @@
+//! Mappings that we own.
+
+use crate::syscall::{Errno, syscall};
+use crate::{PAGE, linux};
+use core::ops::Range;
+
+const RESERVED: u32 = linux::MAP_PRIVATE | linux::MAP_ANONYMOUS | linux::MAP_NORESERVE;
+
+fn map(address: usize, length: usize, flags: u32) -> Result<usize, Errno> {
+    let protection = (linux::PROT_READ | linux::PROT_WRITE) as usize;
+    // SAFETY: no caller passes `MAP_FIXED`, so the new mapping replaces nothing.
+    unsafe { syscall(linux::__NR_mmap, [address, length, protection, flags as usize, usize::MAX, 0]) }
+}
+
+/// Keeps a vast and sparse mapping out of core dumps, and from being filled two megabytes at a time.
+fn keep_sparse(start: usize, length: usize) {
+    for advice in [linux::MADV_DONTDUMP, linux::MADV_NOHUGEPAGE] {
+        // SAFETY: neither piece of advice changes any memory.
+        let _ = unsafe { syscall(linux::__NR_madvise, [start, length, advice as usize]) };
+    }
+}
+
+/// Maps zeroed memory, which costs nothing until it is touched, wherever there is room.
+pub fn reserve(length: usize) -> Result<usize, Errno> {
+    map(0, length, RESERVED).inspect(|&start| keep_sparse(start, length))
+}
+
+/// As [`reserve`], at an exact place. Fails with `EEXIST` if any of it is taken.
+pub fn reserve_at(range: Range<usize>) -> Result<(), Errno> {
+    map(range.start, range.len(), RESERVED | linux::MAP_FIXED_NOREPLACE).map(|start| keep_sparse(start, range.len()))
+}
+
+/// # Safety
+/// Nothing may use the range again.
+pub unsafe fn unmap(range: Range<usize>) -> Result<(), Errno> {
+    // SAFETY: the caller's promise.
+    unsafe { syscall(linux::__NR_munmap, [range.start, range.len()]) }.map(drop)
+}
+
+/// # Safety
+/// Nothing may go on to use the range in a way that `protection` forbids.
+pub unsafe fn protect(range: Range<usize>, protection: u32) -> Result<(), Errno> {
+    // SAFETY: the caller's promise.
+    unsafe { syscall(linux::__NR_mprotect, [range.start, range.len(), protection as usize]) }.map(drop)
+}
+
+/// Zeroes a range, and gives the whole pages of a large one back to the system.
+///
+/// # Safety
+/// The range must be writable private anonymous memory whose contents nothing needs.
+pub unsafe fn discard(range: Range<usize>) {
+    const WORTH_A_SYSTEM_CALL: usize = 8 * PAGE;
+    let pages = range.start.next_multiple_of(PAGE)..range.end / PAGE * PAGE;
+    // SAFETY: every part lies in the range, which the caller gives up.
+    unsafe {
+        let zero = |part: Range<usize>| (part.start as *mut u8).write_bytes(0, part.len());
+        if pages.len() >= WORTH_A_SYSTEM_CALL
+            && syscall(linux::__NR_madvise, [pages.start, pages.len(), linux::MADV_DONTNEED as usize]).is_ok()
+        {
+            zero(range.start..pages.start);
+            zero(pages.end..range.end);
+        } else {
+            zero(range);
+        }
+    }
+}
+
+/// Visits the parts of a range that are in physical memory, which skips what was never touched.
+pub fn resident_parts(range: Range<usize>, mut visit: impl FnMut(Range<usize>)) {
+    let mut resident = [0u8; 1024];
+    let window = resident.len() * PAGE;
+    for start in (range.start / PAGE * PAGE..range.end).step_by(window) {
+        let pages = (range.end - start).min(window).div_ceil(PAGE);
+        // SAFETY: the kernel writes one byte for each page, and the buffer has that many.
+        if unsafe { syscall(linux::__NR_mincore, [start, pages * PAGE, resident.as_mut_ptr() as usize]) }.is_err() {
+            continue;
+        }
+        let mut at = start;
+        for run in resident[..pages].chunk_by(|a, b| a & 1 == b & 1) {
+            let end = at + run.len() * PAGE;
+            if run[0] & 1 == 1 {
+                visit(at.max(range.start)..end.min(range.end));
+            }
+            at = end;
+        }
+    }
+}
+
+/// The machine's memory and swap, in bytes.
+pub fn installed() -> usize {
+    const TOTAL_RAM: usize = 4;
+    const TOTAL_SWAP: usize = 8;
+    let mut information = [0usize; 14];
+    // SAFETY: the buffer is as large as `struct sysinfo`.
+    match unsafe { syscall(linux::__NR_sysinfo, [information.as_mut_ptr() as usize]) } {
+        Ok(_) => information[TOTAL_RAM] + information[TOTAL_SWAP],
+        Err(_) => usize::MAX,
+    }
+}
