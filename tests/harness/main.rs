@@ -1,0 +1,48 @@
+//! Runs each C and C++ file under `tests/cases` in the modes that it names. `docs/testing.md` describes the files.
+
+mod build;
+mod case;
+mod expectation;
+mod modes;
+mod run;
+mod snapshot;
+
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+use std::sync::Arc;
+
+use libtest_mimic::{Arguments, Trial};
+
+use case::Case;
+
+fn main() -> ExitCode {
+    let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/cases");
+    let trials = sources(&root).into_iter().flat_map(|path| trials(&root, path)).collect();
+    libtest_mimic::run(&Arguments::from_args(), trials).exit_code()
+}
+
+fn sources(path: &Path) -> Vec<PathBuf> {
+    let Ok(entries) = path.read_dir() else {
+        return path.extension().filter(|end| *end == "c" || *end == "cpp").map(|_| path.into()).into_iter().collect();
+    };
+    let mut found: Vec<_> = entries.flatten().flat_map(|entry| sources(&entry.path())).collect();
+    found.sort();
+    found
+}
+
+/// One trial for each of the file's modes, named as in `cc/address/jump.c`.
+fn trials(root: &Path, path: PathBuf) -> Vec<Trial> {
+    let name = path.strip_prefix(root).unwrap_or(&path).display().to_string();
+    let case = match Case::read(path) {
+        Ok(case) => Arc::new(case),
+        Err(error) => return vec![Trial::test(name, move || Err(format!("{error:#}").into()))],
+    };
+    let modes = case.modes.iter().filter(|mode| mode.is_built).map(|&mode| {
+        let name = format!("{}/{name}", mode.name);
+        let directory = Path::new(env!("CARGO_TARGET_TMPDIR")).join("cases").join(&name);
+        let (case, can_run) = (case.clone(), case.cpu_suffices());
+        Trial::test(name, move || run::check(&case, mode, &directory).map_err(|error| format!("{error:#}").into()))
+            .with_ignored_flag(!can_run)
+    });
+    modes.collect()
+}
