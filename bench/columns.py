@@ -1,0 +1,87 @@
+"""The ways to build and run a program, and the ratios that memtether aims for."""
+
+import os
+from dataclasses import dataclass
+from typing import Literal
+
+MEMTETHER = "{memtether}"
+CLANG = os.environ.get("MEMTETHER_CLANG") or "clang-22"
+VALGRIND = os.environ.get("VALGRIND") or "valgrind"
+
+
+@dataclass(frozen=True)
+class Compiler:
+    name: str
+    c: tuple[str, ...]
+    cxx: tuple[str, ...] | None
+    """None where C++ would need a rebuilt standard library."""
+
+
+def clang(name: str, *flags: str) -> Compiler:
+    return Compiler(name, (CLANG, *flags), (CLANG, "--driver-mode=g++", *flags))
+
+
+def sanitizer(name: str, checks: str) -> Compiler:
+    return clang(name, f"-fsanitize={checks}", "-fno-omit-frame-pointer")
+
+
+def memtether(name: str, *flags: str) -> Compiler:
+    return Compiler(name, (MEMTETHER, "cc", *flags), (MEMTETHER, "c++", *flags))
+
+
+@dataclass(frozen=True)
+class Column:
+    name: str
+    compiler: Compiler
+    launcher: tuple[str, ...] = ()
+    by_default: bool = False
+    finds_bugs: bool = False
+    """Whether it must report the planted bugs."""
+
+    @property
+    def is_ours(self) -> bool:
+        return MEMTETHER in self.compiler.c + self.launcher
+
+
+PLAIN = clang("native")
+NATIVE = Column("native", PLAIN, by_default=True)
+COLUMNS = (
+    NATIVE,
+    Column("asan", sanitizer("asan", "address"), by_default=True),
+    Column("asan+ubsan", sanitizer("asan+ubsan", "address,undefined"), by_default=True),
+    Column("msan", Compiler("msan", sanitizer("msan", "memory").c, None), by_default=True),
+    Column("cc-address", memtether("cc-address", "--checks=address"), by_default=True, finds_bugs=True),
+    Column("cc", memtether("cc"), by_default=True, finds_bugs=True),
+    Column("memcheck", PLAIN, (VALGRIND, "-q", "--vgdb=no", "--leak-check=full")),
+    Column("run", PLAIN, (MEMTETHER, "run"), finds_bugs=True),
+    Column("run-none", PLAIN, (MEMTETHER, "run", "--tool=none")),
+    Column("heaptrack", PLAIN, ("heaptrack", "-o", "heaptrack")),
+    Column("light", PLAIN, (MEMTETHER, "run", "--light")),
+)
+
+Measure = Literal["time", "overhead", "worst time", "memory", "compile time"]
+
+
+@dataclass(frozen=True)
+class Target:
+    column: str
+    measure: Measure
+    at_most: float
+    of: str
+
+
+TARGETS = (
+    Target("cc-address", "overhead", 0.5, "asan"),
+    Target("cc-address", "worst time", 1.0, "asan"),
+    Target("cc-address", "memory", 0.5, "asan"),
+    Target("cc-address", "compile time", 1.25, "asan"),
+    Target("cc", "time", 0.9, "asan+ubsan"),
+    Target("cc", "memory", 0.5, "asan"),
+    Target("cc", "compile time", 1.0, "asan+ubsan"),
+    Target("run", "time", 0.25, "memcheck"),
+    Target("run", "worst time", 0.5, "memcheck"),
+    Target("run", "memory", 0.5, "memcheck"),
+    Target("run-none", "time", 1.3, "native"),
+    Target("light", "time", 1.3, "native"),
+    Target("light", "overhead", 0.25, "heaptrack"),
+)

@@ -1,0 +1,129 @@
+"""Builds real programs, checks their output, and compares time, peak memory and compile time with the peers'."""
+
+import argparse
+import os
+import shlex
+import shutil
+import subprocess
+import sys
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from statistics import median
+from typing import TypeVar
+
+from building import BenchError, Builder
+from columns import COLUMNS, NATIVE, Column
+from programs import WORKLOADS, Workload
+from running import Job, Outcome
+from tables import Results, print_results
+
+ROOT = Path(__file__).resolve().parent.parent
+Row = TypeVar("Row", Column, Workload)
+
+
+def chooser(table: Sequence[Row]) -> Callable[[str], list[Row]]:
+    def choose(names: str) -> list[Row]:
+        unknown = set(names.split(",")) - {row.name for row in table}
+        if unknown:
+            raise argparse.ArgumentTypeError(f"there is no {', '.join(sorted(unknown))}")
+        return [row for row in table if row.name in names.split(",")]
+
+    return choose
+
+
+def parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog="bench/run", description=__doc__)
+    add = parser.add_argument
+    usual = [column for column in COLUMNS if column.by_default]
+    add("-c", "--columns", type=chooser(COLUMNS), default=usual, help=f"of {','.join(c.name for c in COLUMNS)}")
+    add(
+        "-p", "--programs", type=chooser(WORKLOADS), default=WORKLOADS, help=f"of {','.join(w.name for w in WORKLOADS)}"
+    )
+    add("-n", "--rounds", type=int, default=3, help="runs of each, of which the median counts (default: 3)")
+    add("-j", "--jobs", type=int, default=os.cpu_count(), help="parallel compilations")
+    add("--cpu", action="store_true", help="report CPU time, which suffers less on a busy machine, not wall time")
+    add("--cache", type=Path, default=ROOT / "target/bench", help="where builds are kept (default: target/bench)")
+    add("--memtether", type=Path, help="the executable to measure (default: a release build of this checkout)")
+    action = parser.add_mutually_exclusive_group().add_argument
+    action("--commands", action="store_true", help="only build, and print each command line, for a profiler")
+    action("--planted", action="store_true", help="plant a bug in each program and check that it is reported")
+    return parser.parse_args()
+
+
+def release_build() -> Path:
+    subprocess.run(["cargo", "build", "--release", "--quiet", "--target-dir=target"], cwd=ROOT, check=True)
+    return ROOT / "target/release/memtether"
+
+
+def prepare(builder: Builder, workloads: Sequence[Workload], columns: Sequence[Column], with_bug: bool) -> list[Job]:
+    jobs = []
+    for workload in workloads:
+        inputs = builder.find(workload.input) if workload.input else []
+        for column in columns:
+            progress(f"building {workload.name} for {column.name}")
+            if binary := builder.build(workload.program, column.compiler, with_bug):
+                command = (*builder.expand(column.launcher), *map(str, [binary.path, *inputs]), *workload.arguments)
+                jobs.append(Job(workload, column, binary, command))
+    progress("")
+    return jobs
+
+
+def measure(jobs: list[Job], rounds: int, cpu: bool) -> Results:
+    """Rounds are interleaved, so that a slow spell of the machine falls on every column."""
+    outcomes: dict[Job, list[Outcome]] = {job: [] for job in jobs}
+    native_stdout: dict[Workload, str] = {}
+    for number in range(1, rounds + 1):
+        for job in jobs:
+            progress(f"round {number} of {rounds}: {job}")
+            outcome = job.run()
+            job.check(outcome, native_stdout.setdefault(job.workload, outcome.stdout))
+            outcomes[job].append(outcome)
+    progress("")
+    results = Results()
+    for job, runs in outcomes.items():
+        column, row = job.column.name, job.workload.name
+        results.seconds.setdefault(column, {})[row] = median(r.cpu_seconds if cpu else r.wall_seconds for r in runs)
+        results.megabytes.setdefault(column, {})[row] = median(run.peak_megabytes for run in runs)
+        if not job.column.launcher:
+            results.compile_seconds.setdefault(column, {})[job.workload.program.name] = job.binary.compile_seconds
+    return results
+
+
+def check_planted(jobs: list[Job]) -> None:
+    missed = [job for job in jobs if not job.reports_its_bug()]
+    for job in jobs:
+        bug = job.workload.program.bug
+        print(f"{'MISSED' if job in missed else 'caught'}  {job}: {bug.kind} at {bug.file}:{job.binary.bug_line}")
+    if missed:
+        raise BenchError("a planted bug was missed by:\n" + "\n".join(shlex.join(job.command) for job in missed))
+
+
+def progress(text: str) -> None:
+    if sys.stderr.isatty():
+        print(f"\r\033[K{text}", end="", file=sys.stderr, flush=True)
+
+
+def main() -> None:
+    options = parse_arguments()
+    if not shutil.which("time"):
+        raise BenchError("GNU time is missing; `scripts/install-packages bench` installs what the benchmark needs")
+    needs_ours = any(column.is_ours for column in options.columns)
+    memtether = options.memtether or (release_build() if needs_ours else Path())
+    builder = Builder(options.cache.resolve(), memtether.resolve(), options.jobs)
+    if options.planted:
+        columns = [column for column in options.columns if column.finds_bugs]
+        check_planted(prepare(builder, [w for w in options.programs if not w.baseline_of], columns, with_bug=True))
+    elif options.commands:
+        for job in prepare(builder, options.programs, options.columns, with_bug=False):
+            print(f"{shlex.join(job.command)}  # {job}")
+    else:
+        columns = [NATIVE, *(column for column in options.columns if column != NATIVE)]
+        jobs = prepare(builder, options.programs, columns, with_bug=False)
+        print_results(measure(jobs, options.rounds, options.cpu), "CPU" if options.cpu else "wall")
+
+
+if __name__ == "__main__":
+    try:
+        main()
+    except (BenchError, OSError, subprocess.CalledProcessError) as error:
+        sys.exit(f"bench: {error}")

@@ -1,0 +1,86 @@
+"""Prints the results as Markdown tables."""
+
+from dataclasses import dataclass, field
+from statistics import geometric_mean
+
+from columns import NATIVE, TARGETS, Target
+from programs import WORKLOADS
+
+# Column, then workload or program.
+Figures = dict[str, dict[str, float]]
+BASELINES = {workload.name: workload.baseline_of for workload in WORKLOADS if workload.baseline_of}
+
+
+@dataclass
+class Results:
+    seconds: Figures = field(default_factory=dict)
+    megabytes: Figures = field(default_factory=dict)
+    compile_seconds: Figures = field(default_factory=dict)
+
+
+def ratios(figures: Figures, column: str, base: str) -> list[float]:
+    return [value / figures[base][row] for row, value in figures[column].items() if row not in BASELINES]
+
+
+def print_table(rows: list[list[str]]) -> None:
+    widths = [max(len(row[index]) for row in rows) for index in range(len(rows[0]))]
+    for row in [rows[0], ["-" * width for width in widths], *rows[1:]]:
+        print("| " + " | ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)) + " |")
+    print()
+
+
+def print_figures(title: str, figures: Figures, digits: int) -> None:
+    native = figures[NATIVE.name]
+
+    def cell(column: str, row: str) -> str:
+        value = figures[column].get(row)
+        if value is None:
+            return ""
+        return f"{value:.{digits}f}" + ("" if column == NATIVE.name else f" ({value / native[row]:.2f}x)")
+
+    rows = [[row, *(cell(column, row) for column in figures)] for row in native if row not in BASELINES]
+    if rows:
+        means = [f"{geometric_mean(ratios(figures, column, NATIVE.name)):.2f}x" for column in figures]
+        print_table([[title, *figures], *rows, ["geometric mean", *means]])
+
+
+def print_scaling(seconds: Figures) -> None:
+    for one, many in BASELINES.items():
+        if {one, many} <= seconds[NATIVE.name].keys():
+            cells = [f"{times[many] / times[one]:.2f}x" for times in seconds.values()]
+            print_table([["scaling", *seconds], [f"{many} over {one}, which does half the work", *cells]])
+
+
+def achieved(target: Target, results: Results) -> float:
+    def mean(figures: Figures, column: str = target.column, base: str = target.of) -> float:
+        return geometric_mean(ratios(figures, column, base))
+
+    match target.measure:
+        case "time":
+            return mean(results.seconds)
+        case "worst time":
+            return max(ratios(results.seconds, target.column, target.of))
+        case "overhead":
+            ours, theirs = (mean(results.seconds, column, NATIVE.name) - 1 for column in (target.column, target.of))
+            return ours / theirs
+        case "memory":
+            return mean(results.megabytes)
+        case "compile time":
+            return mean(results.compile_seconds)
+
+
+def print_results(results: Results, clock: str) -> None:
+    print_figures(f"{clock} seconds", results.seconds, 2)
+    print_scaling(results.seconds)
+    print_figures("peak megabytes", results.megabytes, 0)
+    print_figures("compile CPU seconds", results.compile_seconds, 1)
+    rows = []
+    for target in TARGETS:
+        if {target.column, target.of} <= results.seconds.keys() and ratios(results.seconds, target.column, target.of):
+            value = achieved(target, results)
+            verdict = "met" if value <= target.at_most else "missed"
+            rows.append(
+                [f"{target.column} / {target.of}", target.measure, f"{value:.2f}", f"{target.at_most}", verdict]
+            )
+    if rows:
+        print_table([["ratio", "of", "measured", "target", ""], *rows])
