@@ -11,6 +11,7 @@ pub mod file;
 pub mod lock;
 pub mod maps;
 pub mod memory;
+pub mod once;
 pub mod process;
 pub mod program;
 pub mod stack;

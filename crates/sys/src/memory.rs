@@ -22,7 +22,12 @@ fn keep_sparse(start: usize, length: usize) {
 
 /// Maps zeroed memory, which costs nothing until it is touched, wherever there is room.
 pub fn reserve(length: usize) -> Result<usize, Errno> {
-    map(0, length, RESERVED).inspect(|&start| keep_sparse(start, length))
+    reserve_near(0, length)
+}
+
+/// As [`reserve`], at `hint` if there is room.
+pub fn reserve_near(hint: usize, length: usize) -> Result<usize, Errno> {
+    map(hint, length, RESERVED).inspect(|&start| keep_sparse(start, length))
 }
 
 /// As [`reserve`], at an exact place. Fails with `EEXIST` if any of it is taken.
@@ -86,14 +91,32 @@ pub fn resident_parts(range: Range<usize>, mut visit: impl FnMut(Range<usize>)) 
     }
 }
 
+const TOTAL_RAM: usize = 4;
+const TOTAL_SWAP: usize = 8;
+const FREE_SWAP: usize = 9;
+
+fn system_information() -> Option<[usize; 14]> {
+    let mut information = [0; 14];
+    // SAFETY: the buffer is as large as `struct sysinfo`.
+    unsafe { syscall(linux::__NR_sysinfo, [information.as_mut_ptr() as usize]) }.ok().map(|_| information)
+}
+
 /// The machine's memory and swap, in bytes.
 pub fn installed() -> usize {
-    const TOTAL_RAM: usize = 4;
-    const TOTAL_SWAP: usize = 8;
-    let mut information = [0usize; 14];
-    // SAFETY: the buffer is as large as `struct sysinfo`.
-    match unsafe { syscall(linux::__NR_sysinfo, [information.as_mut_ptr() as usize]) } {
-        Ok(_) => information[TOTAL_RAM] + information[TOTAL_SWAP],
-        Err(_) => usize::MAX,
-    }
+    system_information().map_or(usize::MAX, |information| information[TOTAL_RAM] + information[TOTAL_SWAP])
+}
+
+/// Whether a page that is not resident may still hold data.
+pub fn swap_is_used() -> bool {
+    system_information().is_none_or(|information| information[FREE_SWAP] != information[TOTAL_SWAP])
+}
+
+/// Moves whole pages without copying them, and leaves zeros behind.
+///
+/// # Safety
+/// Both ranges must be private anonymous memory, and nothing may need the old contents of either.
+pub unsafe fn move_pages(from: Range<usize>, to: usize) -> Result<(), Errno> {
+    let flags = linux::MREMAP_MAYMOVE | linux::MREMAP_FIXED | linux::MREMAP_DONTUNMAP;
+    // SAFETY: the caller's promise.
+    unsafe { syscall(linux::__NR_mremap, [from.start, from.len(), from.len(), flags as usize, to]) }.map(drop)
 }

@@ -1,0 +1,55 @@
+//! Fixed addresses and offsets. Each address fits the 32-bit displacement of an instruction.
+
+/// The shadow has one four-byte entry for each granule. Every block starts on one, and has at least one after its end.
+pub const GRANULE: usize = 16;
+pub const ADDRESS_BITS: u32 = 47;
+
+/// The start of the shadow, and also of the descriptor table, which lies where the shadow's own shadow would.
+pub const TABLE: usize = 0x7fff_0000;
+pub const TABLE_END: usize = TABLE + (1 << ADDRESS_BITS) / GRANULE * size_of::<u32>();
+
+/// A page of variables that the runtime writes and compiled code reads.
+pub const VARIABLES: usize = TABLE - 4096;
+/// A byte that is not zero while some stray pointer has the value of a possible good one.
+pub const STRAYS_ARE_AMBIGUOUS: usize = VARIABLES;
+/// The offset of the runtime's thread-local block from the thread pointer.
+pub const THREAD_OFFSET: usize = VARIABLES + 8;
+
+/// Offsets in a descriptor.
+pub mod descriptor {
+    pub const START: usize = 0;
+    /// One past the last byte while the block lives. Otherwise it is below every address of the block.
+    pub const END: usize = 8;
+    /// Of a local: the address of the word in its function's frame that holds its id.
+    pub const ANCHOR: usize = 16;
+    /// Of a variable: the address of its [`crate::Record`].
+    pub const RECORD: usize = 24;
+}
+
+/// Locals whose address is used live off the real stack, in per-thread rings of slots of one size each.
+pub mod locals {
+    use super::GRANULE;
+
+    pub const CLASSES: usize = 32;
+    /// A descriptor's end while its slot is free.
+    pub const FREE: usize = 0;
+    /// A descriptor's end while its slot is taken but its variable is out of scope.
+    pub const OUT_OF_SCOPE: usize = 1;
+
+    pub const fn slot_size(class: usize) -> usize {
+        (2 * GRANULE) << class
+    }
+
+    pub fn class_of(size: usize, alignment: usize) -> Option<usize> {
+        let slot = size.max(1).checked_add(GRANULE)?.max(alignment).checked_next_power_of_two()?;
+        Some((slot / slot_size(0)).ilog2() as usize).filter(|&class| class < CLASSES)
+    }
+}
+
+/// Offsets in the runtime's thread-local block.
+pub mod thread {
+    /// For each class of locals, the id of the slot to try next.
+    pub const CURSORS: usize = 0;
+    pub const STATE: usize = CURSORS + super::locals::CLASSES * size_of::<u32>();
+    pub const SIZE: usize = STATE + 8;
+}

@@ -1,0 +1,222 @@
+//! The program's allocation functions, with the checks of each release.
+
+use crate::block::Block;
+use crate::heap::{self, Flags, Slot};
+use crate::stacks::{self, Caller, StackId};
+use crate::{Thread, reporter, sweep};
+use core::ops::Range;
+use core::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
+use memtether_abi::layout::GRANULE;
+use memtether_finding::{Kind, raw::Event};
+use memtether_sys::{PAGE, linux, memory};
+
+/// From this size, a request is held against the machine's memory and the program's limit.
+const LARGE: usize = 1 << 20;
+/// From this size, `realloc` moves pages and not bytes.
+const MOVED_BY_PAGES: usize = 32 << 20;
+
+/// The cap that the program has put on its address space, which the heap's reservation would otherwise escape.
+pub static LIMIT: AtomicUsize = AtomicUsize::new(usize::MAX);
+/// Cleared if the program has its own `operator new` or `delete`, which may pair with any function.
+pub static FAMILIES_MUST_MATCH: AtomicBool = AtomicBool::new(true);
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Family {
+    Malloc,
+    New,
+    NewArray,
+}
+
+macro_rules! functions {
+    ($($variant:ident $name:literal $family:ident,)*) => {
+        /// A function that makes or ends a block.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        pub enum Function { $($variant,)* }
+
+        impl Function {
+            pub(crate) const NAMES: &[&str] = &[$($name,)*];
+
+            #[inline]
+            pub const fn family(self) -> Family {
+                match self { $(Self::$variant => Family::$family,)* }
+            }
+        }
+    };
+}
+
+functions! {
+    Malloc "malloc" Malloc,
+    Calloc "calloc" Malloc,
+    Realloc "realloc" Malloc,
+    AlignedAlloc "aligned_alloc" Malloc,
+    Memalign "memalign" Malloc,
+    PosixMemalign "posix_memalign" Malloc,
+    Free "free" Malloc,
+    New "new" New,
+    Delete "delete" New,
+    NewArray "new[]" NewArray,
+    DeleteArray "delete[]" NewArray,
+    Mmap "mmap" Malloc,
+    Mremap "mremap" Malloc,
+    Shmat "shmat" Malloc,
+}
+
+/// A call of one of those functions.
+#[derive(Clone, Copy)]
+pub struct Call<'a> {
+    pub thread: &'a Thread,
+    pub caller: Caller,
+    pub function: Function,
+}
+
+/// What `realloc` did.
+pub enum Resized {
+    /// The block was not a live one, which has been reported, or there is no memory.
+    Failed,
+    InPlace {
+        slot: Slot,
+        old_size: usize,
+    },
+    Moved {
+        slot: Slot,
+        from: Range<usize>,
+    },
+}
+
+impl Call<'_> {
+    #[inline]
+    pub fn stack(&self) -> StackId {
+        stacks::record(self.thread, self.caller, self.function)
+    }
+
+    /// `alignment` must be a power of two. `calloc`'s block is zeroed.
+    #[inline]
+    pub fn allocate(&self, size: usize, alignment: usize) -> Option<Slot> {
+        self.allocate_at(self.stack(), size, alignment, Flags::new(self.function.family()))
+    }
+
+    #[inline]
+    fn allocate_at(&self, stack: StackId, size: usize, alignment: usize, flags: Flags) -> Option<Slot> {
+        if size >= LARGE && !can_afford(size) {
+            return None;
+        }
+        let slot = self.thread.heap.take(size, alignment)?;
+        if self.function == Function::Calloc && !slot.holds_only_zeros() {
+            zero(slot.start()..slot.start() + size);
+        }
+        slot.begin(size, stack, flags);
+        Some(slot)
+    }
+
+    /// The live block that a release names, which must not be null. Anything wrong with the release is reported.
+    /// `sized` is what a sized `operator delete` was told.
+    #[inline]
+    pub fn check_release(&self, address: usize, sized: Option<usize>) -> Option<Slot> {
+        match heap::slot_at(address) {
+            Some(slot) if slot.start() == address && slot.is_live() => {
+                if !slot.flags().is_of(self.function.family()) || sized.is_some_and(|size| size != slot.size()) {
+                    self.report_mismatch(address, sized);
+                }
+                Some(slot)
+            }
+            _ => {
+                self.report_bad_address(address);
+                None
+            }
+        }
+    }
+
+    /// Frees a block that [`Self::check_release`] gave.
+    #[inline]
+    pub fn release(&self, slot: Slot, stack: StackId) {
+        if slot.flags().has(Flags::GUARDED) {
+            remove_guards(slot);
+        }
+        let bytes = slot.size() + 2 * GRANULE;
+        slot.quarantine(stack);
+        sweep::count_freed(self.thread, bytes);
+    }
+
+    /// Moves the block even if it would fit, so that stale pointers to it are found, unless it keeps creeping up in size.
+    pub fn reallocate(&self, address: usize, size: usize) -> Resized {
+        let Some(old) = self.check_release(address, None) else { return Resized::Failed };
+        let from = old.bytes();
+        let would_fit = size >= PAGE && heap::class_for(size) == heap::class_for(from.len());
+        let needless_moves = if would_fit { old.flags().needless_moves() + 1 } else { 0 };
+        if needless_moves > Flags::MOST_MOVES {
+            old.resize(size);
+            return Resized::InPlace { slot: old, old_size: from.len() };
+        }
+        let (stack, flags) = (self.stack(), Flags::new(Family::Malloc).with_needless_moves(needless_moves));
+        let Some(slot) = self.allocate_at(stack, size, GRANULE, flags) else { return Resized::Failed };
+        if old.flags().has(Flags::GUARDED) {
+            remove_guards(old);
+        }
+        transfer(from.start..from.start + from.len().min(size), slot.start());
+        self.release(old, stack);
+        Resized::Moved { slot, from }
+    }
+
+    #[cold]
+    fn report_mismatch(&self, address: usize, sized: Option<usize>) {
+        if FAMILIES_MUST_MATCH.load(Relaxed) {
+            self.report(Kind::MismatchedFree, address, sized);
+        }
+    }
+
+    #[cold]
+    fn report_bad_address(&self, address: usize) {
+        let was_freed = heap::slot_at(address).is_some_and(|slot| slot.start() == address && slot.was_ever_used());
+        self.report(if was_freed { Kind::DoubleFree } else { Kind::InvalidFree }, address, None);
+    }
+
+    fn report(&self, kind: Kind, address: usize, sized: Option<usize>) {
+        reporter::report(self.thread, self.caller, kind, |finding| {
+            let function = Function::NAMES[self.function as usize].into();
+            finding.event = Event::Release { function, address: address as u64, sized: sized.map(|size| size as u64) };
+            finding.block = Block::at(address).filter(Block::was_ever_used).map(|block| block.describe());
+        });
+    }
+}
+
+/// Whether the system's own allocator would have got this much.
+#[cold]
+fn can_afford(size: usize) -> bool {
+    let limit = LIMIT.load(Relaxed);
+    let in_use = || heap::live_blocks().map(Slot::size).sum::<usize>();
+    size <= memory::installed() && (heap::footprint() + size <= limit || in_use() + size <= limit)
+}
+
+#[inline]
+fn zero(bytes: Range<usize>) {
+    // SAFETY: the bytes are those of a slot that this thread has just taken.
+    unsafe {
+        if bytes.len() < LARGE { (bytes.start as *mut u8).write_bytes(0, bytes.len()) } else { memory::discard(bytes) }
+    }
+}
+
+#[inline]
+fn transfer(from: Range<usize>, to: usize) {
+    // SAFETY: both are blocks of the heap with that many bytes, and slots this large are whole pages.
+    unsafe {
+        if from.len() < MOVED_BY_PAGES || memory::move_pages(from.start..from.end.next_multiple_of(PAGE), to).is_err() {
+            (to as *mut u8).copy_from_nonoverlapping(from.start as *const u8, from.len());
+        }
+    }
+}
+
+#[cold]
+fn remove_guards(slot: Slot) {
+    let pages = slot.start() / PAGE * PAGE..slot.bytes().end.next_multiple_of(PAGE);
+    // SAFETY: this only allows more.
+    let _ = unsafe { memory::protect(pages, linux::PROT_READ | linux::PROT_WRITE) };
+}
+
+/// Call before the program changes the protection of these pages, so that no scan of the heap trips on them.
+pub fn note_protection(pages: Range<usize>) {
+    let mut at = pages.start;
+    while let Some(slot) = heap::slot_at(at).filter(|_| at < pages.end) {
+        slot.add_flag(Flags::GUARDED);
+        at = heap::extent(slot).end;
+    }
+}

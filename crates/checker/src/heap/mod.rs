@@ -1,0 +1,213 @@
+//! The heap: a region for each size class, cut into slots that each keep one descriptor for ever.
+//!
+//! Nothing is stored in or between blocks, so a program that goes on after a bad write cannot damage the heap. Freeing
+//! only changes a descriptor. A sweep later sets the slot's bit in its group, and a thread takes a group's bits at once.
+
+mod classes;
+mod slot;
+
+pub use classes::CLASSES;
+pub(crate) use classes::{GEOMETRY, class_for};
+pub use slot::{Flags, Slot};
+
+use crate::descriptor::{self, Descriptor};
+use crate::space::{Area, REGION};
+use core::cell::Cell;
+use core::ops::Range;
+use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use core::sync::atomic::{AtomicU32, AtomicU64, AtomicUsize};
+use memtether_abi::Id;
+use memtether_sys::lock::{Lock, RawLock};
+
+/// A class grows by about this much at a time.
+const GROWTH: usize = 64 << 10;
+
+static GROWING: Lock<()> = Lock::new(());
+static GROUP_COUNTS: [AtomicUsize; CLASSES] = [const { AtomicUsize::new(0) }; CLASSES];
+static CURSORS: [Cursor; CLASSES] = [const { Cursor(AtomicUsize::new(0)) }; CLASSES];
+
+/// No group before it has had a free slot since the last sweep.
+#[repr(align(64))]
+struct Cursor(AtomicUsize);
+
+pub(crate) fn lock() -> &'static RawLock {
+    GROWING.raw()
+}
+
+/// Up to 64 neighbouring slots, with a bit for each.
+#[repr(C, align(32))]
+pub(crate) struct Group {
+    pub free: AtomicU64,
+    /// The scan that is under way has seen a pointer to the slot.
+    pub marked: AtomicU64,
+    first: AtomicU32,
+}
+
+impl Group {
+    #[inline]
+    pub fn slot(&self, index: usize) -> Slot {
+        Slot(Descriptor::of(Id(self.first.load(Relaxed)).after(index as u32)))
+    }
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Class(usize);
+
+impl Class {
+    pub fn all() -> impl Iterator<Item = Self> {
+        (1..CLASSES).map(Self)
+    }
+
+    #[inline]
+    pub fn slot_size(self) -> usize {
+        GEOMETRY[self.0].slot
+    }
+
+    #[inline]
+    pub fn group_size(self) -> usize {
+        1 << GEOMETRY[self.0].group_shift
+    }
+
+    #[inline]
+    pub fn groups(self) -> &'static [Group] {
+        self.first_groups(GROUP_COUNTS[self.0].load(Acquire))
+    }
+
+    #[inline]
+    fn first_groups(self, count: usize) -> &'static [Group] {
+        let area = Area::Groups.range();
+        // SAFETY: each class has its own zeroed part of the area, with room for a whole region of the smallest slots.
+        unsafe { core::slice::from_raw_parts((area.start + self.0 * (area.len() / CLASSES)) as *const Group, count) }
+    }
+
+    pub fn slots(self) -> impl Iterator<Item = Slot> {
+        self.groups().iter().flat_map(move |group| (0..self.group_size()).map(|index| group.slot(index)))
+    }
+
+    pub fn rewind(self) {
+        CURSORS[self.0].0.store(0, Relaxed);
+    }
+
+    /// Takes all the free slots of one group.
+    fn claim(self) -> Option<(&'static Group, u64)> {
+        let cursor = &CURSORS[self.0].0;
+        loop {
+            let (from, groups) = (cursor.load(Relaxed), self.groups());
+            let Some(skipped) = groups[from..].iter().position(|group| group.free.load(Relaxed) != 0) else {
+                let _ = cursor.compare_exchange(from, groups.len(), Relaxed, Relaxed);
+                self.grow(groups.len())?;
+                continue;
+            };
+            let _ = cursor.compare_exchange(from, from + skipped + 1, Relaxed, Relaxed);
+            let group = &groups[from + skipped];
+            if let free @ 1.. = group.free.swap(0, Acquire) {
+                return Some((group, free));
+            }
+        }
+    }
+
+    fn grow(self, seen: usize) -> Option<()> {
+        let _growing = GROWING.lock();
+        if self.groups().len() > seen {
+            return Some(());
+        }
+        let (slots, group_bytes) = (self.group_size(), self.group_size() * self.slot_size());
+        // Classes that are hardly used start small, which keeps start-up quick.
+        let count = (seen + (GROWTH / group_bytes).min(seen).max(1)).min(REGION / group_bytes);
+        let first = descriptor::new_for_heap((count - seen) * slots).filter(|_| count > seen)?;
+        let start = Area::Heap.range().start + self.0 * REGION + seen * group_bytes;
+        for slot in 0..(count - seen) * slots {
+            Descriptor::of(first.after(slot as u32)).start.set(start + slot * self.slot_size());
+        }
+        for (index, group) in self.first_groups(count)[seen..].iter().enumerate() {
+            group.first.store(first.after((index * slots) as u32).0, Relaxed);
+            group.free.store(u64::MAX >> (64 - slots), Relaxed);
+        }
+        GROUP_COUNTS[self.0].store(count, Release);
+        Some(())
+    }
+}
+
+/// The free slots that one thread has claimed, and how much it has freed since it last said so.
+pub(crate) struct Cache {
+    claimed: [Claimed; CLASSES],
+    pub freed_bytes: Cell<usize>,
+}
+
+#[derive(Default)]
+struct Claimed {
+    free: Cell<u64>,
+    first: Cell<Id>,
+}
+
+impl Default for Cache {
+    fn default() -> Self {
+        Self { claimed: core::array::from_fn(|_| Claimed::default()), freed_bytes: Cell::new(0) }
+    }
+}
+
+impl Cache {
+    /// A free slot for a block of this size and alignment, which must be a power of two.
+    #[inline]
+    pub fn take(&self, size: usize, alignment: usize) -> Option<Slot> {
+        let class = class_for(size);
+        match self.claimed.get(class) {
+            Some(claimed) if alignment <= 16 && claimed.free.get() != 0 => Some(claimed.pop()),
+            _ => self.take_slowly(class, alignment),
+        }
+    }
+
+    /// A class that is full passes the request to the next.
+    #[cold]
+    fn take_slowly(&self, smallest: usize, alignment: usize) -> Option<Slot> {
+        (smallest..CLASSES).filter(|&class| GEOMETRY[class].slot & (alignment - 1) == 0).find_map(|class| {
+            let claimed = &self.claimed[class];
+            if claimed.free.get() == 0 {
+                let (group, free) = Class(class).claim()?;
+                claimed.first.set(Id(group.first.load(Relaxed)));
+                claimed.free.set(free);
+            }
+            Some(claimed.pop())
+        })
+    }
+}
+
+impl Claimed {
+    #[inline]
+    fn pop(&self) -> Slot {
+        let free = self.free.get();
+        self.free.set(free & free.wrapping_sub(1));
+        Slot(Descriptor::of(self.first.get().after(free.trailing_zeros())))
+    }
+}
+
+/// The group whose slots cover an address, and which of them does.
+#[inline]
+pub(crate) fn locate(address: usize) -> Option<(&'static Group, usize)> {
+    let offset = address.wrapping_sub(Area::Heap.range().start);
+    let geometry = GEOMETRY.get(offset / REGION)?;
+    let slot = geometry.slot_at(offset % REGION);
+    let group = Class(offset / REGION).groups().get(slot >> geometry.group_shift)?;
+    Some((group, slot & ((1 << geometry.group_shift) - 1)))
+}
+
+/// The slot that covers an address, its gap included.
+#[inline]
+pub fn slot_at(address: usize) -> Option<Slot> {
+    locate(address).map(|(group, index)| group.slot(index))
+}
+
+/// All that a slot covers.
+#[inline]
+pub fn extent(slot: Slot) -> Range<usize> {
+    slot.start()..slot.start() + GEOMETRY[(slot.start() - Area::Heap.range().start) / REGION].slot
+}
+
+pub fn live_blocks() -> impl Iterator<Item = Slot> {
+    Class::all().flat_map(Class::slots).filter(|slot| slot.is_live())
+}
+
+/// How much address space the heap's slots take.
+pub fn footprint() -> usize {
+    Class::all().map(|class| class.groups().len() * class.group_size() * class.slot_size()).sum()
+}

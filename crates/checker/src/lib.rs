@@ -1,0 +1,75 @@
+//! The heap, the block database, stacks and the leak scan that every engine shares.
+//!
+//! It does not know how it got into the process, and uses neither libc nor thread-local storage. An engine calls
+//! [`start`] once, gives each thread a [`Thread`], and routes the program's allocation functions to [`allocation`].
+#![no_std]
+
+extern crate alloc;
+
+pub mod allocation;
+pub mod block;
+pub mod descriptor;
+pub mod heap;
+pub mod mappings;
+pub mod modules;
+pub mod ranges;
+pub mod reporter;
+mod roots;
+pub mod space;
+pub mod stacks;
+mod sweep;
+
+use core::cell::Cell;
+use core::ops::Range;
+use memtether_sys::{Errno, lock::RawLock, once::Once};
+
+/// What the checker asks of the engine that it runs in.
+pub trait Engine: Sync {
+    /// Visits the engine's own mappings, such as its shadow, which hold none of the program's pointers.
+    fn own_memory(&self, visit: &mut dyn FnMut(Range<usize>));
+
+    /// The block at these addresses, or the absence of one, has changed. The heap's slots never do.
+    fn ownership_changed(&self, _range: Range<usize>) {}
+
+    /// Called before and after each sweep, which lets freed blocks be reused.
+    fn around_sweep(&self) {}
+}
+
+static ENGINE: Once<&'static dyn Engine> = Once::new();
+
+fn engine() -> &'static dyn Engine {
+    *ENGINE.get().expect("the checker has been started")
+}
+
+/// Reserves the heap. `descriptors` is the engine's own zeroed descriptor table, if it needs one at a fixed place.
+pub fn start(engine: &'static dyn Engine, descriptors: Option<usize>) -> Result<(), Errno> {
+    space::reserve()?;
+    descriptor::start(descriptors.unwrap_or(space::Area::Descriptors.range().start));
+    ENGINE.get_or_init(|| engine);
+    Ok(())
+}
+
+/// One thread's part of the checker. When the thread ends, it is best handed to the next one.
+#[derive(Default)]
+pub struct Thread {
+    heap: heap::Cache,
+    /// Two stacks that the thread has run on: its own, and the last other one.
+    stacks: [Cell<(usize, usize)>; 2],
+}
+
+impl Thread {
+    pub fn set_stack(&self, stack: Range<usize>) {
+        self.stacks[0].set((stack.start, stack.end));
+        self.stacks[1].take();
+    }
+
+    pub fn stack(&self) -> Range<usize> {
+        let (start, end) = self.stacks[0].get();
+        start..end
+    }
+}
+
+/// The checker's locks, outermost first. Hold them all across `fork`, with signals blocked.
+pub fn locks() -> [&'static RawLock; 5] {
+    [sweep::lock(), reporter::lock(), heap::lock(), modules::lock(), ranges::lock()]
+}

@@ -1,0 +1,115 @@
+//! Reading the program's memory word by word, in search of pointers.
+
+use crate::heap::{Flags, Slot};
+use crate::{engine, ranges, space};
+use alloc::{vec, vec::Vec};
+use core::ops::Range;
+use memtether_abi::layout::ADDRESS_BITS;
+use memtether_sys::{PAGE, allocator::Private, maps::Maps, memory, program};
+
+const WORD: usize = size_of::<usize>();
+const CHUNK: usize = 64 << 10;
+/// From this size, asking which pages were ever touched costs less than reading them.
+const SPARSE: usize = 256 << 10;
+
+/// Gives each word of the memory that it is shown to `found`, with the word's address and without its tag bits.
+pub struct Scanner<F> {
+    found: F,
+    /// 8 to see aligned words, or 1 to see those in packed structs too.
+    step: usize,
+    skips_absent_pages: bool,
+    buffer: Vec<u8>,
+    pub bytes_read: usize,
+}
+
+impl<F: FnMut(usize, usize)> Scanner<F> {
+    /// Sees aligned words in resident pages.
+    pub fn quick(found: F) -> Self {
+        Self { found, step: WORD, skips_absent_pages: true, buffer: vec![0; CHUNK], bytes_read: 0 }
+    }
+
+    #[inline]
+    pub fn block(&mut self, slot: Slot) {
+        let bytes = slot.bytes();
+        if slot.flags().has(Flags::GUARDED) {
+            self.unsure(bytes);
+        } else if bytes.len() < SPARSE {
+            self.mapped(bytes);
+        } else {
+            self.present_parts(bytes, Self::mapped);
+        }
+    }
+
+    /// Everything outside the heap that the program can write to, apart from `dead`.
+    pub fn roots(&mut self, dead: &[Range<usize>]) {
+        let mut skipped = vec![space::range(), Private::range()];
+        engine().own_memory(&mut |range| skipped.push(range));
+        skipped.extend_from_slice(dead);
+        skipped.sort_unstable_by_key(|range| range.start);
+        for mapping in Maps::read().iter().filter(|it| it.readable && it.writable && !is_device(it.name)) {
+            let mut rest = mapping.range;
+            let first = skipped.partition_point(|range| range.end <= rest.start);
+            for hole in skipped[first..].iter().take_while(|range| range.start < rest.end) {
+                self.unsure(rest.start..hole.start);
+                rest.start = rest.start.max(hole.end);
+            }
+            self.unsure(rest);
+        }
+        ranges::live_locals().into_iter().for_each(|local| self.unsure_if_large(local));
+    }
+
+    /// A local of a page or more may be a fiber's stack, with a guard page.
+    fn unsure_if_large(&mut self, range: Range<usize>) {
+        if range.len() < PAGE { self.mapped(range) } else { self.unsure(range) }
+    }
+
+    /// Memory that may be protected, or unmapped at any moment.
+    fn unsure(&mut self, range: Range<usize>) {
+        self.present_parts(range, |this, part| {
+            let mut buffer = core::mem::take(&mut this.buffer);
+            let mut at = part.start;
+            while at + WORD <= part.end {
+                let wanted = (part.end - at).min(CHUNK);
+                let count = program::read(at, &mut buffer[..wanted]);
+                this.words(buffer.as_ptr() as usize, at..at + count);
+                at = if count < wanted {
+                    (at + count + 1).next_multiple_of(PAGE)
+                } else {
+                    at + count - (WORD - this.step)
+                };
+            }
+            this.buffer = buffer;
+        });
+    }
+
+    fn present_parts(&mut self, range: Range<usize>, read: impl Fn(&mut Self, Range<usize>)) {
+        if self.skips_absent_pages && range.len() > PAGE {
+            memory::resident_parts(range, |part| read(self, part));
+        } else if !range.is_empty() {
+            read(self, range);
+        }
+    }
+
+    #[inline]
+    fn mapped(&mut self, range: Range<usize>) {
+        self.words(range.start, range);
+    }
+
+    /// `copy` is where the contents of `range` can be read.
+    #[inline]
+    fn words(&mut self, copy: usize, range: Range<usize>) {
+        self.bytes_read += range.len();
+        let mut offset = 0;
+        while offset + WORD <= range.len() {
+            // SAFETY: callers pass either our buffer or memory of the reservation that has kept its protection.
+            let word = unsafe { program::word(copy + offset) };
+            (self.found)(range.start + offset, word & ((1 << ADDRESS_BITS) - 1));
+            offset += self.step;
+        }
+    }
+}
+
+/// Reading a device's registers can have effects. Shared anonymous memory is listed as `/dev/zero`.
+fn is_device(name: &[u8]) -> bool {
+    name.starts_with(b"/dev/") && !name.starts_with(b"/dev/zero") && !name.starts_with(b"/dev/shm/")
+}

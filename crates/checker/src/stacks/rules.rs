@@ -1,0 +1,150 @@
+//! How to get from a frame to its caller's, read from `.eh_frame` once for each address and then cached.
+
+use crate::modules::{self, Module};
+use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use gimli::{
+    BaseAddresses, CfaRule, EhFrame, EhFrameHdr, LittleEndian, RegisterRule, UnwindContext, UnwindSection, X86_64,
+};
+
+const CACHE_SIZE: usize = 1 << 13;
+const RULE_BITS: u32 = 30;
+const FRAME_SIZE_BITS: u32 = 19;
+const SAVED_AT_BITS: u32 = 8;
+
+/// Each entry is an address's high bits above its packed rule.
+static CACHE: [AtomicU64; CACHE_SIZE] = [const { AtomicU64::new(0) }; CACHE_SIZE];
+
+/// The *frame's end* is the stack pointer before the call. The return address is the word below it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Rule {
+    FramePointer,
+    /// The frame ends `words` above `rsp`, or above `rbp`. The caller's `rbp` is `saved_at` words below the end, or still
+    /// in the register if that is zero.
+    Offset {
+        from_rbp: bool,
+        words: u32,
+        saved_at: u32,
+    },
+    /// The stack pointer points to the context that a signal interrupted.
+    Signal,
+    Outermost,
+}
+
+impl Rule {
+    const PACKED_FRAME_POINTER: u64 = 1;
+
+    fn pack(self) -> u64 {
+        match self {
+            Self::FramePointer => Self::PACKED_FRAME_POINTER,
+            Self::Signal => 2,
+            Self::Outermost => 3,
+            Self::Offset { from_rbp, words, saved_at } => {
+                u64::from((words << SAVED_AT_BITS | saved_at) << 3 | 4 | u32::from(from_rbp))
+            }
+        }
+    }
+
+    #[inline]
+    fn unpack(bits: u32) -> Self {
+        match bits {
+            1 => Self::FramePointer,
+            2 => Self::Signal,
+            3 => Self::Outermost,
+            _ => Self::Offset {
+                from_rbp: bits & 1 == 1,
+                words: bits >> (3 + SAVED_AT_BITS),
+                saved_at: bits >> 3 & ((1 << SAVED_AT_BITS) - 1),
+            },
+        }
+    }
+}
+
+#[inline]
+fn tag(address: usize) -> u64 {
+    ((address / CACHE_SIZE) as u64) << RULE_BITS
+}
+
+#[inline]
+fn cached(address: usize) -> u64 {
+    CACHE[address % CACHE_SIZE].load(Relaxed) ^ tag(address)
+}
+
+#[inline]
+pub fn is_known_to_have_frame_pointer(address: usize) -> bool {
+    cached(address) == Rule::PACKED_FRAME_POINTER
+}
+
+#[inline]
+pub fn rule_at(address: usize) -> Rule {
+    match cached(address) {
+        bits @ 1.. if bits < 1 << RULE_BITS => Rule::unpack(bits as u32),
+        _ => learn(address),
+    }
+}
+
+pub fn forget_rules() {
+    CACHE.iter().filter(|entry| entry.load(Relaxed) != 0).for_each(|entry| entry.store(0, Relaxed));
+}
+
+#[cold]
+fn learn(address: usize) -> Rule {
+    if !(crate::block::NULL_LIMIT..1 << memtether_abi::layout::ADDRESS_BITS).contains(&address) {
+        return Rule::Outermost;
+    }
+    let mut modules = modules::open();
+    // Code with no tables, such as a JIT's, most often keeps a frame pointer.
+    let rule = memtether_sys::stack::on_spare(|| read(modules.at(address)?, address)).unwrap_or(Rule::FramePointer);
+    CACHE[address % CACHE_SIZE].store(tag(address) | rule.pack(), Relaxed);
+    rule
+}
+
+fn read(module: &Module, address: usize) -> Option<Rule> {
+    let (header_start, segment) = module.unwind_tables.clone()?;
+    let from = |start: usize| {
+        // SAFETY: the rest of a read-only segment of a module that has code on this thread's stack.
+        segment
+            .contains(&start)
+            .then(|| unsafe { core::slice::from_raw_parts(start as *const u8, segment.end - start) })
+    };
+    let bases = BaseAddresses::default().set_eh_frame_hdr(header_start as u64);
+    let header = EhFrameHdr::new(from(header_start)?, LittleEndian).parse(&bases, 8).ok()?;
+    let frames_start = header.eh_frame_ptr().direct().ok()?;
+    let (frames, bases) = (EhFrame::new(from(frames_start as usize)?, LittleEndian), bases.set_eh_frame(frames_start));
+    let entry = header.table()?.fde_for_address(&frames, &bases, address as u64, EhFrame::cie_from_offset).ok()?;
+    if entry.is_signal_trampoline() {
+        return Some(Rule::Signal);
+    }
+    let mut context = UnwindContext::new();
+    let row = entry.unwind_info_for_address(&frames, &bases, &mut context, address as u64).ok()?;
+    if row.register(X86_64::RA) != RegisterRule::Offset(-8) {
+        return Some(Rule::Outermost);
+    }
+    let &CfaRule::RegisterAndOffset { register, offset } = row.cfa() else { return None };
+    let in_words = |bytes: i64, bits: u32| u32::try_from(bytes / 8).ok().filter(|words| words >> bits == 0);
+    let saved_at = match row.register(X86_64::RBP) {
+        RegisterRule::Offset(offset) => in_words(-offset, SAVED_AT_BITS),
+        _ => Some(0),
+    };
+    Some(match (register, in_words(offset, FRAME_SIZE_BITS), saved_at) {
+        (X86_64::RBP, Some(2), Some(2)) => Rule::FramePointer,
+        (X86_64::RBP | X86_64::RSP, Some(words), Some(saved_at)) => {
+            Rule::Offset { from_rbp: register == X86_64::RBP, words, saved_at }
+        }
+        _ => Rule::Outermost,
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn rules_survive_packing() {
+        let widest = Rule::Offset { from_rbp: true, words: (1 << FRAME_SIZE_BITS) - 1, saved_at: 255 };
+        let leaf = Rule::Offset { from_rbp: false, words: 1, saved_at: 0 };
+        for rule in [Rule::FramePointer, Rule::Signal, Rule::Outermost, widest, leaf] {
+            assert!(rule.pack() < 1 << RULE_BITS);
+            assert_eq!(Rule::unpack(rule.pack() as u32), rule);
+        }
+    }
+}
