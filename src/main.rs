@@ -5,9 +5,12 @@
 mod cc;
 #[cfg(any(feature = "cc", feature = "run"))]
 mod data;
+mod doctor;
 mod help;
+mod manual;
 
 use std::ffi::OsString;
+use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::ExitCode;
 
@@ -38,6 +41,9 @@ const COMMANDS: &[Command] = &[
     // Contracts.
 
     // The tool itself.
+    Command { name: "doctor", summary: "Say what works on this machine, and how to mend the rest", run: doctor::main },
+    Command { name: "completions", summary: "Print completions for bash, zsh or fish", run: manual::completions },
+    Command { name: "manual", summary: "Print the manual page", run: manual::manual },
     Command { name: "help", summary: "Explain a command, or with `help options` the run-time options", run: help::help },
     Command { name: "version", summary: "Print the version", run: help::version },
 ];
@@ -62,6 +68,22 @@ fn linked_command(program: &Path) -> Option<&'static Command> {
     COMMANDS.iter().find(|command| command.name == name)
 }
 
+/// This executable, to be given a command, whatever name it was started under.
+fn own_command() -> std::io::Result<std::process::Command> {
+    let mut command = std::process::Command::new(std::env::current_exe()?);
+    command.arg0("memtether");
+    Ok(command)
+}
+
+/// Cargo cannot name a program `memtether-c++`, so the first run adds that name beside the `memtether-cc` it installed.
+fn complete_installation() -> std::io::Result<()> {
+    let installed = std::env::current_exe()?.with_file_name("memtether-cc");
+    if installed.exists() {
+        std::os::unix::fs::symlink("memtether-cc", installed.with_file_name("memtether-c++"))?;
+    }
+    Ok(())
+}
+
 fn dispatch() -> anyhow::Result<ExitCode> {
     let mut arguments = std::env::args_os();
     let command = match linked_command(arguments.next().unwrap_or_default().as_ref()) {
@@ -76,6 +98,8 @@ fn dispatch() -> anyhow::Result<ExitCode> {
 }
 
 fn main() -> ExitCode {
+    // It fails, harmlessly, when the link exists or the directory is not ours.
+    complete_installation().ok();
     dispatch().unwrap_or_else(|error| {
         eprintln!("memtether: {error:#}");
         ExitCode::from(CANNOT_RUN)

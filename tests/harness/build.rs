@@ -7,6 +7,7 @@ use std::process::Command;
 use anyhow::{Result, ensure};
 
 use crate::case::{Case, Form};
+use crate::support::memtether;
 
 pub const PROGRAM: &str = "./program";
 
@@ -19,23 +20,6 @@ pub struct Build<'a> {
     pub is_bad: bool,
     /// Built by `memtether cc`.
     pub is_checked: bool,
-}
-
-/// The memtether under test, kept apart from the user's own settings and data.
-pub fn memtether() -> Command {
-    let mut command = Command::new(env!("CARGO_BIN_EXE_memtether"));
-    command.env("MEMTETHER_DATA_DIR", Path::new(env!("CARGO_TARGET_TMPDIR")).join("data"));
-    command.env_remove(memtether_options::VARIABLE);
-    command
-}
-
-/// The clang for cases that name none: the one that the driver would choose.
-pub fn default_clang() -> String {
-    let on_path = |name: &String| {
-        std::env::split_paths(&std::env::var_os("PATH").unwrap_or_default()).any(|path| path.join(name).exists())
-    };
-    let newest = || (19..=22).rev().map(|version| format!("clang-{version}")).find(on_path);
-    std::env::var("MEMTETHER_CLANG").ok().or_else(newest).unwrap_or("clang".into())
 }
 
 impl Build<'_> {

@@ -119,11 +119,11 @@ impl Case {
         self.path.extension().is_some_and(|extension| extension == "cpp")
     }
 
-    pub fn cpu_suffices(&self) -> bool {
+    pub fn machine_suffices(&self) -> bool {
         let has = |flag: &String| {
             fs::read_to_string("/proc/cpuinfo").is_ok_and(|info| info.split_whitespace().any(|word| word == flag))
         };
-        self.cpu_flags.iter().all(has)
+        self.cpu_flags.iter().all(has) && self.clangs.iter().all(|clang| crate::support::is_installed(clang))
     }
 }
 

@@ -6,6 +6,8 @@ mod expectation;
 mod modes;
 mod run;
 mod snapshot;
+#[path = "../support/mod.rs"]
+mod support;
 
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
@@ -40,7 +42,7 @@ fn trials(root: &Path, path: PathBuf) -> Vec<Trial> {
     let modes = case.modes.iter().filter(|mode| mode.is_built).map(|&mode| {
         let name = format!("{}/{name}", mode.name);
         let directory = Path::new(env!("CARGO_TARGET_TMPDIR")).join("cases").join(&name);
-        let (case, can_run) = (case.clone(), case.cpu_suffices());
+        let (case, can_run) = (case.clone(), case.machine_suffices());
         Trial::test(name, move || run::check(&case, mode, &directory).map_err(|error| format!("{error:#}").into()))
             .with_ignored_flag(!can_run)
     });

@@ -9,11 +9,11 @@ use anyhow::{Context, Result, bail, ensure};
 use memtether_options::Options;
 use serde_json::Value;
 
-use crate::build::{self, Build, PROGRAM};
+use crate::build::{Build, PROGRAM};
 use crate::case::Case;
 use crate::expectation::{self, Differences};
 use crate::modes::Mode;
-use crate::snapshot;
+use crate::{snapshot, support};
 
 const TIME_LIMIT: Duration = Duration::from_secs(60);
 const FINDINGS: &str = "findings.jsonl";
@@ -28,7 +28,7 @@ struct Outcome {
 /// The directory is kept after a failure.
 pub fn check(case: &Case, mode: &Mode, directory: &Path) -> Result<()> {
     fs::remove_dir_all(directory).ok();
-    let clangs = if case.clangs.is_empty() { &vec![build::default_clang()] } else { &case.clangs };
+    let clangs = if case.clangs.is_empty() { &vec![support::default_clang()] } else { &case.clangs };
     let plain = Build { case, clang: &clangs[0], level: &case.levels[0], is_bad: false, is_checked: false };
     let native = case.has_correct_twin().then(|| execute(plain, None, &directory.join("plain"))).transpose()?;
 
@@ -93,7 +93,7 @@ fn execute(build: Build, mode: Option<&Mode>, directory: &Path) -> Result<Outcom
 
     let mut command = Command::new(directory.join(PROGRAM));
     if let Some(launcher) = mode.and_then(|mode| mode.launcher) {
-        command = build::memtether();
+        command = support::memtether();
         command.args(launcher).args(words.map(|word| format!("--{word}"))).args(["--", PROGRAM]);
     } else {
         let mut options = Options::default();

@@ -1,0 +1,18 @@
+// Both ends of the supported range of clang, at every level.
+//@ clang: 19 22
+//@ opt: -O0 -O1 -O2 -O3 -Os
+//@ unit: OTHER
+#include <stdio.h>
+#include <stdlib.h>
+int read_row(const int *row, int slot);
+#ifdef OTHER
+int read_row(const int *row, int slot) {
+    return row[slot]; //~ out-of-bounds
+}
+#else
+int main(int argc, char **argv) {
+    int *row = calloc(4, sizeof *row); //~ allocated
+    printf("%d\n", read_row(row, argc + 2 + BAD));
+    free(row);
+}
+#endif

@@ -1,0 +1,13 @@
+//! Tests of the installed tool as users meet it: from a shell, under build systems and beside other tools.
+
+#[cfg(feature = "cc")]
+mod build_systems;
+mod command_line;
+mod documents;
+#[cfg(feature = "cc")]
+mod driver;
+mod shell;
+#[path = "../support/mod.rs"]
+mod support;
+#[cfg(feature = "cc")]
+mod surroundings;
