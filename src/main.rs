@@ -37,6 +37,7 @@ const COMMANDS: &[Command] = &[
     // Proving them.
 
     // Working with findings.
+    Command { name: "reporter", summary: "", run: memtether_report::reporter_main },
 
     // Contracts.
 

@@ -1,0 +1,22 @@
+//! Turns what the engines found into what people and their tools read.
+//!
+//! A checked process sends raw findings to `reporter`, which runs them through `symbols`, `prose` and `suppress`, and
+//! writes JSON Lines and `text`.
+#![forbid(unsafe_code)]
+
+mod expression;
+mod frames;
+mod output;
+mod prose;
+mod reporter;
+mod source;
+mod suppress;
+mod symbols;
+mod tally;
+mod text;
+mod words;
+
+pub use reporter::{reporter_main, serve};
+pub use source::attach_source;
+pub use symbols::Symbolizer;
+pub use text::{Style, render_text};
