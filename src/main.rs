@@ -37,6 +37,7 @@ const COMMANDS: &[Command] = &[
     // Proving them.
 
     // Working with findings.
+    Command { name: "report", summary: "Merge findings, and write text, HTML, SARIF or JUnit", run: memtether_report::report_main },
     Command { name: "reporter", summary: "", run: memtether_report::reporter_main },
 
     // Contracts.

@@ -61,6 +61,14 @@ impl Kind {
         Self::TABLE[self as usize].2
     }
 
+    /// Whether it is a read, write or call that reaches memory that it may not.
+    pub fn is_bad_access(self) -> bool {
+        matches!(
+            self,
+            Self::OutOfBounds | Self::UseAfterFree | Self::UseAfterScope | Self::NullDereference | Self::WildAccess
+        )
+    }
+
     pub fn from_name(name: &str) -> Option<Self> {
         Self::TABLE.iter().find(|row| row.1.eq_ignore_ascii_case(name)).map(|row| row.0)
     }

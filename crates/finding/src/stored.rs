@@ -64,6 +64,9 @@ pub struct Finding {
     pub help: String,
     #[serde(default, skip_serializing_if = "is_default")]
     pub pid: u32,
+    /// How many findings `memtether report` merged into this one. Zero if it has not been through there.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub occurrences: u64,
 }
 
 impl Finding {
@@ -89,6 +92,7 @@ impl Finding {
             notes: Vec::new(),
             help: String::new(),
             pid: 0,
+            occurrences: 0,
         }
     }
 }

@@ -25,7 +25,8 @@ fn every_field_survives_reading_and_writing() {
         "access": "write", "size": 4, "address": "0x10", "use": {"buffer": {"offset": 3}},
         "leak": {"class": "cycle", "blocks": 1, "bytes": 2, "indirect_blocks": 3, "indirect_bytes": 4,
             "how": "out-of-scope"},
-        "label": "l", "related": [{"message": "r", "stack": [frame]}], "notes": ["n"], "help": "h", "pid": 7});
+        "label": "l", "related": [{"message": "r", "stack": [frame]}], "notes": ["n"], "help": "h", "pid": 7,
+        "occurrences": 2});
     let finding: Finding = serde_json::from_value(stored.clone()).unwrap();
     assert_eq!(serde_json::to_value(finding).unwrap(), stored);
 }

@@ -96,6 +96,21 @@ fn level(operator: &str) -> Option<usize> {
     LEVELS.iter().position(|operators| operators.contains(&operator))
 }
 
+/// Where a line's tokens are. Comments are not tokens.
+pub fn tokens(source: &str) -> impl Iterator<Item = Range<usize>> {
+    let mut rest = source;
+    std::iter::from_fn(move || {
+        while let Some(comment) = rest.trim_start().strip_prefix("/*") {
+            rest = comment.split_once("*/").map_or("", |(_, after)| after);
+        }
+        rest = rest.trim_start();
+        let first = rest.chars().next().filter(|_| !rest.starts_with("//"))?;
+        let (start, length) = (source.len() - rest.len(), token_length(rest, first));
+        rest = &rest[length..];
+        Some(start..start + length)
+    })
+}
+
 /// The length of the token that `rest` starts with.
 fn token_length(rest: &str, first: char) -> usize {
     if first.is_ascii_digit() {
@@ -125,19 +140,7 @@ struct Line<'a> {
 
 impl<'a> Line<'a> {
     fn new(source: &'a str) -> Self {
-        let mut tokens = Vec::new();
-        let mut rest = source.trim_start();
-        while let Some(first) = rest.chars().next().filter(|_| !rest.starts_with("//")) {
-            rest = if let Some(comment) = rest.strip_prefix("/*") {
-                comment.split_once("*/").map_or("", |(_, after)| after)
-            } else {
-                let (start, length) = (source.len() - rest.len(), token_length(rest, first));
-                tokens.push(start..start + length);
-                &rest[length..]
-            }
-            .trim_start();
-        }
-        Self { source, tokens }
+        Self { source, tokens: tokens(source).collect() }
     }
 
     fn last(&self) -> usize {

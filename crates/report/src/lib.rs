@@ -1,11 +1,13 @@
 //! Turns what the engines found into what people and their tools read.
 //!
 //! A checked process sends raw findings to `reporter`, which runs them through `symbols`, `prose` and `suppress`, and
-//! writes JSON Lines and `text`.
+//! writes JSON Lines and `text`. `merge` reads those lines back, from many processes, for the `formats`.
 #![forbid(unsafe_code)]
 
 mod expression;
+mod formats;
 mod frames;
+mod merge;
 mod output;
 mod prose;
 mod reporter;
@@ -16,6 +18,7 @@ mod tally;
 mod text;
 mod words;
 
+pub use merge::report_main;
 pub use reporter::{reporter_main, serve};
 pub use source::attach_source;
 pub use symbols::Symbolizer;

@@ -155,7 +155,7 @@ impl Error {
     }
 
     fn matches(&self, finding: &Finding) -> bool {
-        let is_access = finding.kind <= Kind::WildAccess;
+        let is_access = finding.kind.is_bad_access();
         match self {
             // Valgrind's own string functions go a byte or a word at a time.
             Self::Address(size) => is_access && (finding.call.is_some() || finding.size.is_none_or(|own| own == *size)),

@@ -13,6 +13,7 @@ use crate::words::{access_noun, block_in_full, printable};
 use snippet::Mark;
 pub(crate) use style::Ink;
 pub use style::Style;
+pub(crate) use trace::entry;
 use trace::{Trace, short_name};
 
 /// The report of one finding. It ends with a newline.
@@ -55,7 +56,7 @@ impl<'a> Section<'a> {
     fn of_stack(title: String, stack: &'a [Frame], role: Role) -> Option<Self> {
         let anchor = frames::anchor(stack);
         let frame = stack.get(anchor)?;
-        let exact = expression::span(frame, if anchor == 0 { role } else { Role::Operation });
+        let exact = expression::span(frame, role);
         let column = exact.as_ref().map_or(frame.column, |span| span.start as u32 + 1);
         let span = exact.or_else(|| expression::statement(&frame.source));
         let marks = span.map(|span| Mark { frame, span, label: String::new(), fault: None }).into_iter().collect();
@@ -96,11 +97,15 @@ fn declaration(block: &Block, label: String) -> Option<Mark<'_>> {
     Some(Mark { frame, span, label, fault: None })
 }
 
-fn sections(finding: &Finding, ink: Ink) -> Vec<Section<'_>> {
+/// What to underline in the line that a report leads with.
+pub(crate) fn leading_role(finding: &Finding) -> Role {
     let overwritten = finding.leak.as_ref().is_some_and(|leak| leak.how == Some(Dropped::Overwritten));
-    let on_object = overwritten || (finding.call.is_none() && finding.kind <= Kind::WildAccess);
-    let role = if on_object { Role::Object } else { Role::Operation };
-    let mut lead = Section::of_stack(String::new(), frames::leading_stack(finding), role);
+    let on_object = overwritten || (finding.call.is_none() && finding.kind.is_bad_access());
+    if on_object && frames::anchor(frames::leading_stack(finding)) == 0 { Role::Object } else { Role::Operation }
+}
+
+fn sections(finding: &Finding, ink: Ink) -> Vec<Section<'_>> {
+    let mut lead = Section::of_stack(String::new(), frames::leading_stack(finding), leading_role(finding));
     for mark in lead.iter_mut().flat_map(|lead| &mut lead.marks) {
         (mark.label, mark.fault) = (finding.label.clone(), Some(ink));
     }

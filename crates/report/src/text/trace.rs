@@ -90,7 +90,7 @@ fn fold_recursion(mut entries: &[String]) -> Vec<String> {
 }
 
 /// `reload (config.c:58)`.
-fn entry(frame: &Frame, style: &Style) -> String {
+pub fn entry(frame: &Frame, style: &Style) -> String {
     match short_name(&frame.function) {
         name if name.is_empty() => place(frame, style),
         name => format!("{name} ({})", place(frame, style)),
