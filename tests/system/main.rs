@@ -6,6 +6,7 @@ mod command_line;
 mod documents;
 #[cfg(feature = "cc")]
 mod driver;
+mod report;
 mod shell;
 #[path = "../support/mod.rs"]
 mod support;

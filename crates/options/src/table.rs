@@ -7,6 +7,8 @@ options! {
     json: Option<String> = None,
     /// Write reports to this file instead of standard error. `%p` stands for the process id.
     log_file: Option<String> = None,
+    /// For a front end such as `memtether valgrind`: send it what would be reported, through this existing file.
+    events: Option<String> = None,
     /// End the program at the first finding.
     halt_on_error: bool = false,
     /// The exit status after a finding, 1 unless set. 0 keeps the program's own status.

@@ -375,13 +375,9 @@ mod tests {
     #[test]
     fn any_column_of_any_text_gives_a_span_inside_it() {
         let pieces: Vec<_> = "a 1 ( ) [ ] { } * ++ -> . :: = < > + if new ; \" ' \\ é /* */ int".split(' ').collect();
-        let mut seed = 1u64;
+        let mut random = crate::seeded();
         for _ in 0..3000 {
-            let mut pick = || {
-                seed = seed.wrapping_mul(6364136223846793005).wrapping_add(1442695040888963407);
-                pieces[(seed >> 33) as usize % pieces.len()]
-            };
-            let source: String = (0..7).map(|_| pick()).collect();
+            let source: String = (0..7).map(|_| pieces[random(pieces.len())]).collect();
             for column in 0..=source.len() as u32 + 1 {
                 let frame = Frame { source: source.clone(), column, ..Frame::default() };
                 for role in [Role::Object, Role::Operation] {

@@ -4,6 +4,7 @@
 //! writes JSON Lines and `text`. `merge` reads those lines back, from many processes, for the `formats`.
 #![forbid(unsafe_code)]
 
+mod events;
 mod expression;
 mod formats;
 mod frames;
@@ -16,6 +17,7 @@ mod suppress;
 mod symbols;
 mod tally;
 mod text;
+mod valgrind;
 mod words;
 
 pub use merge::report_main;
@@ -23,3 +25,11 @@ pub use reporter::{reporter_main, serve};
 pub use source::attach_source;
 pub use symbols::Symbolizer;
 pub use text::{Style, render_text};
+pub use valgrind::valgrind_main;
+
+/// For tests: a function that gives the same run of numbers each time, each below its argument.
+#[cfg(test)]
+fn seeded() -> impl FnMut(usize) -> usize {
+    let mut random = fastrand::Rng::with_seed(1);
+    move |below| random.usize(..below)
+}

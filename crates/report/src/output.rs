@@ -1,8 +1,65 @@
 //! Where a process's reports go. Files are only appended to, a record a write, so processes can share them.
 
 use std::fs::{self, File};
-use std::io::{self, Write};
+use std::io::{self, IsTerminal, Write};
 use std::path::{Path, PathBuf};
+
+use memtether_options::Options;
+use serde::Serialize;
+
+use crate::events::Event;
+use crate::suppress;
+use crate::tally::Tally;
+use crate::text::{Style, render_text};
+
+pub struct Output {
+    log: Sink,
+    json: Option<Sink>,
+    /// The file of a front end that writes the text for us. A process that outlives its front end writes its own.
+    front_end: Option<Sink>,
+    style: Style,
+    with_suppressions: bool,
+}
+
+impl Output {
+    pub fn new(options: &Options, pid: u32, directory: &Path) -> Self {
+        let path = |pattern: &Option<String>| pattern.as_ref().map(|pattern| expand(pattern, pid, directory));
+        let on_terminal = options.log_file.is_none() && io::stderr().is_terminal();
+        Self {
+            log: Sink::new(path(&options.log_file)),
+            json: path(&options.json).map(|path| Sink::new(Some(path))),
+            front_end: path(&options.events).filter(|path| path.exists()).map(|path| Sink::new(Some(path))),
+            style: Style { directory: directory.into(), ..Style::new(options.color, on_terminal) },
+            with_suppressions: options.gen_suppressions,
+        }
+    }
+
+    pub fn send(&mut self, event: Event) {
+        if let (Some(json), Event::Finding(finding)) = (&mut self.json, &event) {
+            json.write_json(finding);
+        }
+        match (&mut self.front_end, &event) {
+            (Some(front_end), _) => front_end.write_json(&event),
+            (None, Event::Finding(finding)) => {
+                let mut text = render_text(finding, &self.style);
+                if self.with_suppressions {
+                    text +=
+                        &format!("To hide it, put this line in a suppression file:\n{}\n", suppress::generate(finding));
+                }
+                self.log.write(&(text + "\n"));
+            }
+            (None, Event::Notice(notice)) => self.log.write(&format!("memtether: {notice}\n")),
+            (None, Event::Suppressed(..)) => {}
+        }
+    }
+
+    /// It is silent if nothing was found or suppressed.
+    pub fn sum_up(&mut self, tally: &Tally) {
+        if self.front_end.is_none() && tally.reported() + tally.suppressed() > 0 {
+            self.log.write(&tally.summary(&self.style));
+        }
+    }
+}
 
 /// A path from the options, with `%p` as the process id, `%q{NAME}` as a variable's value and `%%` as `%`.
 pub fn expand(pattern: &str, pid: u32, directory: &Path) -> PathBuf {
@@ -30,17 +87,21 @@ pub fn to_stderr(text: &str) {
 }
 
 /// A file, or standard error if there is none or once it has failed.
-pub struct Sink {
+struct Sink {
     path: Option<PathBuf>,
     file: Option<File>,
 }
 
 impl Sink {
-    pub fn new(path: Option<PathBuf>) -> Self {
+    fn new(path: Option<PathBuf>) -> Self {
         Self { path, file: None }
     }
 
-    pub fn write(&mut self, record: &str) {
+    fn write_json(&mut self, value: &impl Serialize) {
+        self.write(&(serde_json::to_string(value).expect("findings hold no maps and no floats") + "\n"));
+    }
+
+    fn write(&mut self, record: &str) {
         let Some(path) = &self.path else { return to_stderr(record) };
         if let Err(error) = append(&mut self.file, path, record) {
             to_stderr(&format!(

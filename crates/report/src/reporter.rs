@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashMap};
 use std::ffi::{OsStr, OsString};
 use std::fs::File;
 use std::hash::{DefaultHasher, Hash, Hasher};
-use std::io::{IsTerminal, Read, Seek};
+use std::io::{Read, Seek};
 use std::os::fd::AsFd;
 use std::os::unix::{ffi::OsStrExt, fs::FileExt};
 use std::path::Path;
@@ -16,12 +16,12 @@ use memtether_finding::{Finding, Frame, Kind};
 use memtether_options::Options;
 use serde::{Deserialize, Serialize};
 
-use crate::output::{self, Sink};
+use crate::events::Event;
+use crate::output::Output;
 use crate::source::Sources;
-use crate::suppress::{self, Suppressions};
+use crate::suppress::Suppressions;
 use crate::symbols::Symbolizer;
 use crate::tally::Tally;
-use crate::text::{Style, render_text};
 use crate::{frames, prose};
 
 /// Answers the request in the file that is standard input, and leaves the reply in its place.
@@ -67,11 +67,7 @@ fn hash(key: impl Hash) -> u64 {
 pub fn serve(request: &Request) -> Result<Reply> {
     let options = Options::parse(&request.options)?;
     let directory = Path::new(OsStr::from_bytes(&request.directory));
-    let sink = |pattern: &String| output::expand(pattern, request.pid, directory);
-    let mut log = Sink::new(options.log_file.as_ref().map(sink));
-    let mut json = options.json.as_ref().map(|pattern| Sink::new(Some(sink(pattern))));
-    let on_terminal = options.log_file.is_none() && std::io::stderr().is_terminal();
-    let style = Style { directory: directory.into(), ..Style::new(options.color, on_terminal) };
+    let mut out = Output::new(&options, request.pid, directory);
     let mut memory = Memory::recall(request);
 
     let mut suppressions = Suppressions::default();
@@ -79,72 +75,63 @@ pub fn serve(request: &Request) -> Result<Reply> {
     for path in options.suppressions.iter().filter(|_| is_start_up || !request.findings.is_empty()) {
         match suppressions.load(&directory.join(path)) {
             Err(error) if is_start_up => return Err(error),
-            Err(error) => log.write(&format!("memtether: {error:#}; going on without it\n")),
+            Err(error) => out.send(Event::Notice(format!("{error:#}; going on without it"))),
             Ok(()) => {}
         }
     }
     for notice in request.notices.iter().filter(|notice| memory.is_new(notice)) {
-        log.write(&format!("memtether: {notice}\n"));
+        out.send(Event::Notice(notice.clone()));
     }
 
-    let findings = select(request, &suppressions, &mut memory);
-    let reported = findings.len() as u32;
-    let mut sources = Sources::default();
-    for (mut finding, raw) in findings {
-        prose::describe(&mut finding, raw, &mut sources);
-        finding.pid = request.pid;
-        memory.tally.report(finding.kind);
-        if let Some(json) = &mut json {
-            json.write(&(serde_json::to_string(&finding)? + "\n"));
+    let mut symbols = Symbolizer::new(&request.modules).complete(suppressions.need_complete_stacks());
+    let mut batch = Batch::default();
+    for raw in &request.findings {
+        let finding = Finding { pid: request.pid, ..prose::symbolize(raw, &mut symbols) };
+        let place = place(&finding);
+        if let Some(suppression) = suppressions.matching(&finding, options.stack_depth) {
+            if memory.is_new((place, suppression)) {
+                memory.tally.suppress(suppression);
+                out.send(Event::Suppressed(finding.into(), suppression.into()));
+            }
+        } else if finding.leak.is_some() {
+            batch.add_leak(place, finding, raw);
+        } else if memory.is_new(place) {
+            batch.findings.push((finding, raw));
         }
-        let mut text = render_text(&finding, &style);
-        if options.gen_suppressions {
-            text += &format!(
-                "To suppress it, put this line in a file named by `suppressions`:\n{}\n",
-                suppress::generate(&finding)
-            );
-        }
-        log.write(&(text + "\n"));
     }
-    if request.closing && memory.tally.reported() + memory.tally.suppressed() > 0 {
-        log.write(&memory.tally.summary(&style));
+
+    let reported = batch.findings.len() as u32;
+    let mut sources = Sources::default();
+    for (mut finding, raw) in batch.findings {
+        prose::describe(&mut finding, raw, &mut sources);
+        memory.tally.report(finding.kind);
+        out.send(Event::Finding(finding.into()));
+    }
+    if request.closing {
+        out.sum_up(&memory.tally);
     }
     Ok(Reply { reported, memory: postcard::to_allocvec(&memory).map_err(anyhow::Error::msg)? })
 }
 
-/// The findings that are neither suppressed nor repeats. Leaks of one place are added up instead, and a later scan
-/// may report that place again, since it tells of other blocks.
-fn select<'a>(
-    request: &'a Request,
-    suppressions: &Suppressions,
-    memory: &mut Memory,
-) -> Vec<(Finding, &'a RawFinding)> {
-    let mut symbols = Symbolizer::new(&request.modules).complete(suppressions.need_complete_stacks());
-    let mut selected: Vec<(Finding, &RawFinding)> = Vec::new();
-    let mut leaks = HashMap::new();
-    for raw in &request.findings {
-        let finding = prose::symbolize(raw, &mut symbols);
-        let place = place(&finding);
-        if let Some(suppression) = suppressions.matching(&finding) {
-            if memory.is_new((place, suppression)) {
-                memory.tally.suppress(suppression);
-            }
-        } else if let Some(more) = &finding.leak {
-            let index = *leaks.entry(place).or_insert(selected.len());
-            match selected.get_mut(index).and_then(|(first, _)| first.leak.as_mut()) {
-                Some(sum) => {
-                    sum.blocks += more.blocks;
-                    sum.bytes += more.bytes;
-                    sum.indirect_blocks += more.indirect_blocks;
-                    sum.indirect_bytes += more.indirect_bytes;
-                }
-                None => selected.push((finding, raw)),
-            }
-        } else if memory.is_new(place) {
-            selected.push((finding, raw));
-        }
+/// The findings of a request that are neither suppressed nor repeats.
+#[derive(Default)]
+struct Batch<'a> {
+    findings: Vec<(Finding, &'a RawFinding)>,
+    /// The index of the leak at each place.
+    leaks: HashMap<u64, usize>,
+}
+
+impl<'a> Batch<'a> {
+    /// The leaks of one place add up. A later scan may report that place again, since it tells of other blocks.
+    fn add_leak(&mut self, place: u64, finding: Finding, raw: &'a RawFinding) {
+        let index = *self.leaks.entry(place).or_insert(self.findings.len());
+        let sum = self.findings.get_mut(index).and_then(|(first, _)| first.leak.as_mut());
+        let Some((sum, more)) = sum.zip(finding.leak.as_ref()) else { return self.findings.push((finding, raw)) };
+        sum.blocks += more.blocks;
+        sum.bytes += more.bytes;
+        sum.indirect_blocks += more.indirect_blocks;
+        sum.indirect_bytes += more.indirect_bytes;
     }
-    selected
 }
 
 /// What the unrolled and inlined copies of one fault have in common.

@@ -68,7 +68,7 @@ impl Merger {
     fn add(&mut self, mut finding: Finding) {
         let fingerprint = Fingerprint::of(&finding);
         finding.occurrences = finding.occurrences.max(1);
-        if let Some(suppression) = self.suppressions.matching(&finding) {
+        if let Some(suppression) = self.suppressions.matching(&finding, usize::MAX) {
             if self.suppressed.insert(fingerprint) {
                 self.tally.suppress(suppression);
             }

@@ -1,14 +1,16 @@
 //! Suppression files. One file may mix memtether's lines, the sanitizers' lines and Valgrind's blocks.
 
-mod glob;
+pub mod glob;
 mod line;
-mod valgrind;
+#[cfg(test)]
+mod tests;
 
 use std::path::Path;
 
 use anyhow::{Context, Result, anyhow};
 use memtether_finding::Finding;
 
+use crate::valgrind::suppression as valgrind;
 pub use line::generate;
 
 /// Each suppression comes with the name that the summary counts it under.
@@ -19,7 +21,7 @@ pub struct Suppressions {
 }
 
 /// A line's number, and what is wrong with it.
-type Mistake = (usize, String);
+pub type Mistake = (usize, String);
 
 impl Suppressions {
     pub fn load(&mut self, path: &Path) -> Result<()> {
@@ -55,9 +57,10 @@ impl Suppressions {
     }
 
     /// The name of a suppression that hides the finding.
-    pub fn matching(&self, finding: &Finding) -> Option<&str> {
+    pub fn matching(&self, finding: &Finding, recorded_depth: usize) -> Option<&str> {
         let by_line = self.lines.iter().find(|(_, rule)| rule.matches(finding)).map(|(name, _)| name);
-        let by_block = || self.blocks.iter().find(|(_, rule)| rule.matches(finding)).map(|(name, _)| name);
+        let by_block =
+            || self.blocks.iter().find(|(_, rule)| rule.matches(finding, recorded_depth)).map(|(name, _)| name);
         by_line.or_else(by_block).map(String::as_str)
     }
 }

@@ -50,11 +50,8 @@ fn the_checkers_frames_are_left_out() {
 fn a_damaged_file_still_gives_frames() {
     let sample = Sample::build("-g");
     let whole = std::fs::read(sample.path("sample")).unwrap();
-    let mut seed = 1u64;
-    let mut random = |below: usize| {
-        seed = seed.wrapping_mul(6364136223846793005).wrapping_add(1442695040888963407);
-        (seed >> 33) as usize % below
-    };
+    let mut generator = fastrand::Rng::with_seed(1);
+    let mut random = |below: usize| generator.usize(..below);
     for round in 0..400 {
         let mut damaged = whole.clone();
         for _ in 0..=round % 40 {

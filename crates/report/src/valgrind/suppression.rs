@@ -1,10 +1,13 @@
 //! Valgrind's suppressions: a name, a tool and kind, and the innermost frames of a stack.
 
-use memtether_finding::raw::{Access, LeakClass, Use};
+use std::fmt;
+
+use memtether_finding::raw::{Access, Use};
 use memtether_finding::{Finding, Frame, Kind};
 
-use super::{Mistake, glob};
+use super::leaks::{LEAK_KINDS, LeakKind, LeakKinds};
 use crate::frames::base_name;
+use crate::suppress::{Mistake, glob};
 
 /// Valgrind shows the functions that it replaces as frames in this library.
 const PRELOAD: &str = "/usr/libexec/valgrind/vgpreload_memcheck-amd64-linux.so";
@@ -16,15 +19,6 @@ const MANGLED: &[(&str, &[&str])] = &[
     ("delete[]", &["_ZdaPv", "_ZdaPvm", "_ZdaPvSt11align_val_t", "_ZdaPvmSt11align_val_t"]),
 ];
 const ALLOCATORS: &[&str] = &["malloc", "calloc", "realloc", "memalign", "new", "new[]"];
-const LEAK_KINDS: &[(&str, &[LeakClass])] = &[
-    ("definite", &[LeakClass::Definite, LeakClass::Cycle]),
-    // Blocks lost with another are counted under it.
-    ("indirect", &[]),
-    ("possible", &[LeakClass::Possible]),
-    ("reachable", &[LeakClass::Reachable]),
-    ("none", &[]),
-    ("all", &[LeakClass::Definite, LeakClass::Cycle, LeakClass::Possible, LeakClass::Reachable]),
-];
 
 pub struct Rule {
     error: Error,
@@ -39,7 +33,7 @@ enum Error {
     Value,
     /// A bad argument of this system call.
     Parameter(String),
-    Leak(Option<Vec<LeakClass>>),
+    Leak(LeakKinds),
     Kinds(&'static [Kind]),
 }
 
@@ -76,7 +70,8 @@ impl Rule {
         if frames.is_empty() { Err(incomplete()) } else { Ok((name, Self { error, frames })) }
     }
 
-    pub fn matches(&self, finding: &Finding) -> bool {
+    /// A leak's stack is cut at `recorded_depth`. As in Valgrind, the frames named beyond that are not asked for.
+    pub fn matches(&self, finding: &Finding, recorded_depth: usize) -> bool {
         if !self.error.matches(finding) {
             return false;
         }
@@ -85,7 +80,13 @@ impl Rule {
         // `reached[n]`: the patterns so far can account for exactly `n` frames.
         let mut reached = vec![false; stack.len() + 1];
         reached[0] = true;
+        let mut is_cut =
+            finding.kind == Kind::Leak && finding.stack.iter().filter(|frame| !frame.inlined).count() >= recorded_depth;
         for pattern in &self.frames {
+            if is_cut && reached[stack.len()] {
+                return true;
+            }
+            is_cut &= !matches!(pattern, Pattern::AnyFrames);
             // Whether a frame is inlined, or is there at all, depends on the build, so such a frame may be passed over.
             for (index, frame) in stack.iter().enumerate() {
                 reached[index + 1] |= reached[index] && (frame.inlined || matches!(pattern, Pattern::AnyFrames));
@@ -101,21 +102,77 @@ impl Rule {
     }
 }
 
-/// The frames that Valgrind has above ours: the allocator, or the library function whose call was checked.
-fn replaced_frames(finding: &Finding) -> Vec<Frame> {
-    let frame = |function: &str, inlined| Frame {
-        function: function.into(),
-        module: PRELOAD.into(),
-        inlined,
-        ..Frame::default()
-    };
+pub(super) fn replaced_frame(function: &str) -> Frame {
+    Frame { function: function.into(), module: PRELOAD.into(), ..Frame::default() }
+}
+
+/// The frames that Valgrind has above ours: the allocator, or the library function whose call was checked. Those that
+/// it may or may not have count as inlined.
+pub(super) fn replaced_frames(finding: &Finding) -> Vec<Frame> {
+    let perhaps = |function: &str| Frame { inlined: true, ..replaced_frame(function) };
     if finding.kind != Kind::Leak {
-        return finding.call.iter().map(|call| frame(&call.function, false)).collect();
+        let is_in_stack = |function: &str| finding.stack.first().is_some_and(|frame| frame.function == function);
+        return finding
+            .call
+            .iter()
+            .filter(|call| !is_in_stack(&call.function))
+            .map(|call| replaced_frame(&call.function))
+            .collect();
     }
     match finding.block.as_ref().map_or("", |block| block.allocator.trim_start_matches("operator ")) {
-        "" => ALLOCATORS.iter().map(|name| frame(name, true)).collect(),
-        name if ALLOCATORS.contains(&name) => vec![frame(name, false)],
-        name => vec![frame("malloc", true), frame("memalign", true), frame(name, false)],
+        "" => ALLOCATORS.iter().map(|name| perhaps(name)).collect(),
+        name if ALLOCATORS.contains(&name) => vec![replaced_frame(name)],
+        name => vec![perhaps("malloc"), perhaps("memalign"), replaced_frame(name)],
+    }
+}
+
+fn mangled(function: &str) -> &'static [&'static str] {
+    MANGLED.iter().find(|row| row.0 == function.trim_start_matches("operator ")).map_or(&[], |row| row.1)
+}
+
+/// A suppression that matches one finding.
+pub(super) struct Generated {
+    pub kind: String,
+    pub extra: Option<String>,
+    /// `fun` or `obj`, and a name.
+    pub frames: Vec<(&'static str, String)>,
+}
+
+impl Generated {
+    pub fn of(finding: &Finding, stack: &[Frame]) -> Self {
+        let parameter = finding.call.as_ref().map(|call| format!("{}({})", call.function, call.parameter));
+        let (kind, extra) = match (finding.kind, finding.usage) {
+            (Kind::Leak, _) => {
+                ("Leak".into(), Some(format!("match-leak-kinds: {}", LEAK_KINDS[LeakKind::of(finding) as usize].1)))
+            }
+            (_, Some(Use::Buffer { .. } | Use::Argument)) if parameter.is_some() => ("Param".into(), parameter),
+            (_, Some(Use::Address | Use::Argument)) => ("Value8".into(), None),
+            (Kind::Uninitialized, _) => ("Cond".into(), None),
+            (Kind::DoubleFree | Kind::InvalidFree | Kind::MismatchedFree, _) => ("Free".into(), None),
+            (Kind::BadArgument, _) => ("Overlap".into(), None),
+            _ if finding.access == Some(Access::Execute) => ("Jump".into(), None),
+            (kind, _) if kind.is_bad_access() => {
+                (format!("Addr{}", finding.size.filter(|_| finding.call.is_none()).unwrap_or(1)), None)
+            }
+            _ => ("User".into(), None),
+        };
+        let frames = stack.iter().map(|frame| {
+            let mut names = mangled(&frame.function).iter().copied().chain([&*frame.symbol, &frame.function]);
+            match names.find(|name| !name.is_empty()) {
+                Some(name) => ("fun", name.into()),
+                None => ("obj", if frame.module.is_empty() { "*".into() } else { frame.module.clone() }),
+            }
+        });
+        Self { kind: format!("Memcheck:{kind}"), extra, frames: frames.collect() }
+    }
+}
+
+impl fmt::Display for Generated {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        writeln!(out, "{{\n   <insert_a_suppression_name_here>\n   {}", self.kind)?;
+        self.extra.iter().try_for_each(|extra| writeln!(out, "   {extra}"))?;
+        self.frames.iter().try_for_each(|(key, name)| writeln!(out, "   {key}:{name}"))?;
+        writeln!(out, "}}")
     }
 }
 
@@ -137,7 +194,7 @@ impl Error {
                 return Ok((Self::Kinds(&[]), true));
             }
             _ if !has_tool("memcheck") => return Err((number, format!("unknown tool `{tools}`"))),
-            "leak" => return Ok((Self::Leak(extra.map(leak_classes).transpose()?), true)),
+            "leak" => return Ok((Self::Leak(extra.map_or(Ok(LeakKinds::ALL), leak_kinds)?), true)),
             "param" => {
                 let call = extra.ok_or((number, "`Param` needs a line such as `write(buf)` after it".into()))?.1;
                 return Ok((Self::Parameter(call.split(['(', '.']).next().unwrap_or(call).into()), true));
@@ -147,7 +204,8 @@ impl Error {
             "cond" | "value0" => Self::Condition,
             "free" | "sizemismatch" => Self::Kinds(&[Kind::DoubleFree, Kind::InvalidFree, Kind::MismatchedFree]),
             "overlap" | "realloczero" | "badalign" | "badalignment" | "badsize" => Self::Kinds(&[Kind::BadArgument]),
-            "user" | "coremem" | "mempool" => Self::Kinds(&[]),
+            "user" => Self::Kinds(&[Kind::UndefinedBehavior, Kind::StackOverflow]),
+            "coremem" | "mempool" => Self::Kinds(&[]),
             _ if size("value").is_some() => Self::Value,
             _ => Self::Address(size("addr").ok_or((number, format!("unknown Memcheck kind `{kind}`")))?),
         };
@@ -166,25 +224,18 @@ impl Error {
             Self::Parameter(name) => {
                 finding.call.as_ref().is_some_and(|call| call.function == *name || name == "socketcall")
             }
-            Self::Leak(classes) => {
-                let class = finding.leak.as_ref().map_or(LeakClass::Definite, |leak| leak.class);
-                finding.kind == Kind::Leak && classes.as_ref().is_none_or(|classes| classes.contains(&class))
-            }
+            Self::Leak(kinds) => finding.kind == Kind::Leak && kinds.has(LeakKind::of(finding)),
             Self::Kinds(kinds) => kinds.contains(&finding.kind),
         }
     }
 }
 
-fn leak_classes((number, line): (usize, &str)) -> Result<Vec<LeakClass>, Mistake> {
-    let (_, names) = line
+fn leak_kinds((number, line): (usize, &str)) -> Result<LeakKinds, Mistake> {
+    let (_, list) = line
         .split_once(':')
         .filter(|(key, _)| key.trim().eq_ignore_ascii_case("match-leak-kinds"))
         .ok_or((number, format!("expected `match-leak-kinds:`, `fun:`, `obj:`, `src:` or `...`, not `{line}`")))?;
-    let classes = names.split(',').map(str::trim).map(|name| {
-        let row = LEAK_KINDS.iter().find(|(known, _)| known.eq_ignore_ascii_case(name));
-        row.map(|row| row.1).ok_or((number, format!("unknown leak kind `{name}`")))
-    });
-    Ok(classes.collect::<Result<Vec<_>, _>>()?.concat())
+    LeakKinds::parse(list).map_err(|problem| (number, problem))
 }
 
 impl Pattern {
@@ -211,12 +262,11 @@ impl Pattern {
             Self::Function(pattern) if pattern == "(below main)" => frame.function.starts_with("__libc_start_"),
             Self::Function(pattern) => {
                 let function = frame.function.trim_start_matches("operator ");
-                let mangled = MANGLED.iter().filter(|row| row.0 == function).flat_map(|row| row.1).copied();
                 // DWARF has the C library's inner names, such as `__GI___strdup`, where Valgrind shows `strdup`.
                 let public = ["__GI_", "__libc_", "_IO_new_", "_IO_", "__"]
                     .iter()
                     .fold(function, |name, prefix| name.trim_start_matches(prefix));
-                let mut names = [function, public, &frame.symbol].into_iter().chain(mangled);
+                let mut names = [function, public, &frame.symbol].into_iter().chain(mangled(function).iter().copied());
                 pattern == "*" || names.any(|name| !name.is_empty() && glob::matches(pattern, name))
             }
             // The loader has a library's name as it was asked for, and Valgrind has it with links resolved.

@@ -1,0 +1,224 @@
+//! One log, in text or XML: its opening, the errors as they come, then the leaks and the summaries.
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::io::{self, Write};
+use std::net::TcpStream;
+use std::path::Path;
+use std::time::Instant;
+
+use anyhow::{Context, Result};
+use memtether_finding::{Finding, Frame, Kind};
+use nix::sys::signal::Signal;
+
+use super::error::Error;
+use super::flags::{Destination, LeakCheck, Settings};
+use super::leaks::{LEAK_KINDS, LeakKind};
+use super::{text, xml};
+use crate::output::{expand, to_stderr};
+use crate::words::{grouped, printable};
+
+/// Where Valgrind's listener waits.
+const DEFAULT_PORT: u16 = 1500;
+
+pub struct Log<'a> {
+    settings: &'a Settings,
+    pid: u32,
+    started: Instant,
+    text: Box<dyn Write>,
+    xml: Option<Box<dyn Write>>,
+    /// How many errors and leaks have been written. Each one's number in the XML is its place among them.
+    written: usize,
+    errors: Vec<usize>,
+    failing_leaks: usize,
+    last_stack: Vec<Frame>,
+    /// Kept to the end, since each is numbered among all.
+    leaks: Vec<Finding>,
+    suppressed: BTreeMap<String, u64>,
+    suppressed_leaks: (u64, u64),
+}
+
+impl Destination {
+    fn open(&self, pid: u32) -> Result<Box<dyn Write>> {
+        Ok(match self {
+            Self::Descriptor(1) => Box::new(io::stdout()),
+            Self::Stderr | Self::Descriptor(2) => Box::new(io::stderr()),
+            Self::Descriptor(number) => {
+                let file = File::options().append(true).open(format!("/proc/self/fd/{number}"));
+                Box::new(file.with_context(|| format!("cannot write to descriptor {number}"))?)
+            }
+            Self::File(pattern) => {
+                let path = expand(pattern, pid, Path::new(""));
+                Box::new(File::create(&path).with_context(|| format!("cannot create {}", path.display()))?)
+            }
+            Self::Socket(address) => {
+                let address = if address.contains(':') { address.clone() } else { format!("{address}:{DEFAULT_PORT}") };
+                Box::new(TcpStream::connect(&address).with_context(|| format!("cannot connect to {address}"))?)
+            }
+        })
+    }
+}
+
+/// Writes to standard error once `out` has failed.
+fn send(out: &mut Box<dyn Write>, piece: &str) {
+    if let Err(error) = out.write_all(piece.as_bytes()).and_then(|()| out.flush()) {
+        to_stderr(&format!("memtether: cannot write the log: {error}; writing here instead\n{piece}"));
+        *out = Box::new(io::stderr());
+    }
+}
+
+impl<'a> Log<'a> {
+    /// Whether each process has a log of its own.
+    pub fn is_per_process(settings: &Settings) -> bool {
+        let destination = settings.xml_destination.as_ref().filter(|_| settings.xml).unwrap_or(&settings.log);
+        matches!(destination, Destination::File(pattern) if pattern.contains("%p"))
+    }
+
+    pub fn open(settings: &'a Settings, pid: u32, parent: u32) -> Result<Self> {
+        let xml = settings.xml_destination.as_ref().filter(|_| settings.xml);
+        let mut log = Self {
+            settings,
+            pid,
+            started: Instant::now(),
+            xml: xml.map(|destination| destination.open(pid)).transpose()?,
+            text: settings.log.open(pid)?,
+            written: 0,
+            errors: Vec::new(),
+            failing_leaks: 0,
+            last_stack: Vec::new(),
+            leaks: Vec::new(),
+            suppressed: BTreeMap::new(),
+            suppressed_leaks: (0, 0),
+        };
+        if let Some(out) = &mut log.xml {
+            send(out, &xml::opening(settings, pid, parent));
+        } else if !settings.quiet {
+            log.say(pid, &(text::preamble(settings).join("\n") + "\n\n"));
+        }
+        Ok(log)
+    }
+
+    fn say(&mut self, pid: u32, lines: &str) {
+        send(&mut self.text, &lines.lines().map(|line| format!("=={pid}== {line}\n")).collect::<String>());
+    }
+
+    pub fn notice(&mut self, notice: &str) {
+        self.say(self.pid, &format!("Warning: {}", printable(notice)));
+    }
+
+    pub fn suppressed(&mut self, finding: &Finding, suppression: String) {
+        if let Some(leak) = &finding.leak {
+            self.suppressed_leaks.0 += leak.bytes + leak.indirect_bytes;
+            self.suppressed_leaks.1 += leak.blocks + leak.indirect_blocks;
+        }
+        *self.suppressed.entry(suppression).or_default() += 1;
+    }
+
+    pub fn finding(&mut self, finding: Finding) {
+        match finding.kind {
+            Kind::Leak if self.settings.leak_check != LeakCheck::No => self.leaks.push(finding),
+            Kind::Leak => {}
+            Kind::Uninitialized if !self.settings.undefined_values => {}
+            Kind::MismatchedFree if !self.settings.mismatched_frees => {}
+            _ => {
+                self.errors.push(self.written);
+                self.write(&finding, (0, 0));
+                self.last_stack = finding.stack;
+            }
+        }
+    }
+
+    pub fn error_count(&self) -> usize {
+        self.errors.len() + self.failing_leaks
+    }
+
+    fn write(&mut self, finding: &Finding, record: (usize, usize)) {
+        let mut error = Error::of(finding, record);
+        error.suppression.frames.truncate(self.settings.num_callers);
+        if let Some(out) = &mut self.xml {
+            send(out, &xml::error(&error, self.written, self.settings));
+        } else {
+            self.say(finding.pid, &text::error(&error, self.settings));
+            if self.settings.gen_suppressions {
+                send(&mut self.text, &error.suppression.to_string());
+            }
+        }
+        self.written += 1;
+    }
+
+    /// Ends the log of a process that exited, or that `signal` killed.
+    pub fn close(&mut self, signal: Option<Signal>) {
+        let settings = self.settings;
+        if let Some(out) = &mut self.xml {
+            let is_fault = matches!(signal, Some(Signal::SIGSEGV | Signal::SIGBUS));
+            let stack = if is_fault { &self.last_stack[..] } else { &[] };
+            let death = signal.map(|signal| xml::fatal_signal(signal, stack, settings)).unwrap_or_default();
+            send(out, &(death + &xml::status("FINISHED", self.started.elapsed())));
+        } else if let Some(signal) = signal {
+            self.say(
+                self.pid,
+                &format!("Process terminating with default action of signal {} ({signal})\n\n", signal as i32),
+            );
+        }
+
+        let mut leaks = std::mem::take(&mut self.leaks);
+        leaks.sort_by_key(|finding| finding.leak.as_ref().map(|leak| leak.bytes + leak.indirect_bytes));
+        for (index, finding) in leaks.iter().enumerate().filter(|_| settings.leak_check == LeakCheck::Full) {
+            let kind = LeakKind::of(finding);
+            let holds_more = finding.leak.as_ref().is_some_and(|leak| leak.indirect_blocks > 0);
+            let [shown, fails] = [settings.shown_leaks, settings.failing_leaks]
+                .map(|kinds| kinds.has(kind) || (holds_more && kinds.has(LeakKind::Indirect)));
+            self.failing_leaks += usize::from(fails);
+            if shown {
+                self.write(finding, (index + 1, leaks.len()));
+            }
+        }
+
+        if let Some(out) = &mut self.xml {
+            send(out, &xml::closing(&self.errors, self.suppressed.iter()));
+        } else if (!settings.quiet || settings.list_suppressions) && settings.tool.ours != "none" {
+            self.say(self.pid, &(self.leak_summary(&leaks) + &self.error_summary()));
+        }
+    }
+
+    /// A kind that was not looked for has no line.
+    fn leak_summary(&self, leaks: &[Finding]) -> String {
+        if leaks.is_empty() && self.suppressed_leaks.1 == 0 {
+            return String::new();
+        }
+        let mut totals = [(0, 0); LEAK_KINDS.len()];
+        for (kind, leak) in leaks.iter().filter_map(|finding| Some((LeakKind::of(finding), finding.leak.as_ref()?))) {
+            let held = if kind == LeakKind::Definite { LeakKind::Indirect } else { kind };
+            for (kind, bytes, blocks) in
+                [(kind, leak.bytes, leak.blocks), (held, leak.indirect_bytes, leak.indirect_blocks)]
+            {
+                totals[kind as usize].0 += bytes;
+                totals[kind as usize].1 += blocks;
+            }
+        }
+        let rows = LEAK_KINDS
+            .iter()
+            .zip(totals)
+            .filter(|(row, _)| row.0 != LeakKind::Reachable || self.settings.wants_reachable());
+        let rows = rows.map(|(row, total)| (row.2, total)).chain([("suppressed", self.suppressed_leaks)]);
+        let rows = rows.map(|(state, (bytes, blocks))| {
+            format!("{state:>18}: {} bytes in {} blocks\n", grouped(bytes), grouped(blocks))
+        });
+        let hint = if self.settings.leak_check == LeakCheck::Summary {
+            "Rerun with --leak-check=full to see details of leaked memory\n"
+        } else {
+            ""
+        };
+        format!("LEAK SUMMARY:\n{}{hint}\n", String::from_iter(rows))
+    }
+
+    fn error_summary(&self) -> String {
+        let used = self.suppressed.iter().filter(|_| self.settings.list_suppressions);
+        let used: String =
+            used.map(|(name, count)| format!("used_suppression: {count:>6} {}\n", printable(name))).collect();
+        let (errors, suppressed) = (self.error_count(), self.suppressed.values().sum::<u64>());
+        format!(
+            "{used}ERROR SUMMARY: {errors} errors from {errors} contexts (suppressed: {suppressed} from {suppressed})\n"
+        )
+    }
+}
