@@ -1,6 +1,6 @@
 //! The arguments that a format consumes: listed by the engine with their types, or in an x86-64 `va_list`.
 
-use super::program::{Argument, Class, Program};
+use super::program::{Argument, Class, Pointer, Program};
 use super::{Call, memory};
 use core::fmt;
 
@@ -80,6 +80,14 @@ impl<'a, P: Program> Call<'a, P> {
             (None, listed) => return Some(Variadic::Listed(listed)),
         };
         Some(Variadic::List { list: VaList::read(address, self.program)?, parameter })
+    }
+
+    pub(super) fn first_variadic(&mut self) -> Option<Pointer> {
+        match self.variadic(None)? {
+            Variadic::Listed(listed) => listed.first().copied(),
+            Variadic::List { mut list, .. } => list.next(Class::Pointer, self.program),
+        }
+        .map(Argument::pointer)
     }
 
     /// The argument to blame for the variadic one at `position`.

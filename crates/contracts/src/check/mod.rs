@@ -103,16 +103,19 @@ impl<'a, P: Program> Call<'a, P> {
     /// The pointer that a rule is about, or `None` if the rule does not apply.
     #[inline(always)]
     fn subject(&mut self, record: Record) -> Option<Pointer> {
-        let index = usize::from(record.parameter);
-        let pointer = self.argument(index);
-        if pointer.value == 0 && record.verb != Verb::Requires && self.contract.parameter(index).optional {
-            return None;
-        }
-        if record.at == 0 && record.condition == 0 { Some(pointer) } else { self.qualified_subject(record, pointer) }
+        let pointer = self.argument(record.parameter.into());
+        let is_plain = pointer.value != 0 && record.at == 0 && record.condition == 0;
+        if is_plain { Some(pointer) } else { self.qualified_subject(record) }
     }
 
     #[inline(never)]
-    fn qualified_subject(&mut self, record: Record, pointer: Pointer) -> Option<Pointer> {
+    fn qualified_subject(&mut self, record: Record) -> Option<Pointer> {
+        let index = usize::from(record.parameter);
+        let is_variadic = index == self.contract.parameter_count();
+        let pointer = if is_variadic { self.first_variadic()? } else { self.argument(index) };
+        if pointer.value == 0 && record.verb != Verb::Requires && self.contract.parameter(index).optional {
+            return None;
+        }
         if let Some(condition) = Expr::new(self.contract, record.condition)
             && self.evaluate(condition)? == 0
         {

@@ -4,7 +4,7 @@
 //! expressions and words, and the names (the function's, then each parameter's) with a NUL after each.
 
 use super::expr::Expr;
-use super::rule::{RECORD_SIZE, Record, Returns, Rule};
+use super::rule::{Effect, RECORD_SIZE, Record, Returns, Rule};
 use alloc::vec::Vec;
 
 pub(crate) const MAX_PARAMETERS: usize = 16;
@@ -97,7 +97,7 @@ impl<'a> Contract<'a> {
         self.nth_name(0)
     }
 
-    /// Empty if the parameter has no name or is one of the variadic ones.
+    /// Empty if the parameter has no name.
     pub fn parameter_name(self, index: usize) -> &'a str {
         self.nth_name(index.saturating_add(1))
     }
@@ -108,7 +108,7 @@ impl<'a> Contract<'a> {
         self.header[2].into()
     }
 
-    /// `index` must be less than [`Self::parameter_count`].
+    /// `index` must be less than [`Self::parameter_count`], or be a rule's.
     #[inline(always)]
     pub fn parameter(self, index: usize) -> Parameter {
         let byte = self.bytes.get(self.parameters_start() + index).copied().unwrap_or(0);
@@ -171,6 +171,12 @@ impl<'a> Contract<'a> {
         self.has(flag::AFTER)
     }
 
+    /// Whether a call can break the contract, or gets something that it must release.
+    pub fn checks_anything(self) -> bool {
+        self.rules().any(|rule| !matches!(rule.effect, Effect::Ensures(_)))
+            || matches!(self.returns(), Returns::Allocates { .. } | Returns::Opens { .. })
+    }
+
     pub fn never_returns(self) -> bool {
         self.has(flag::NEVER_RETURNS)
     }
@@ -182,7 +188,7 @@ impl<'a> Contract<'a> {
 
     #[inline]
     pub(crate) fn pool(self, offset: usize) -> &'a [u8] {
-        self.bytes.get(self.parameters_start() + self.parameter_count() + offset..).unwrap_or_default()
+        self.bytes.get(self.parameters_start() + usize::from(self.header[5]) + offset..).unwrap_or_default()
     }
 
     pub(crate) fn name_bytes(self) -> &'a [u8] {
@@ -217,14 +223,17 @@ pub(crate) struct Draft<'a> {
     pub fails: u16,
     pub records: Vec<Record>,
     pub parameters: Vec<u8>,
+    /// The last of `parameters` is the first variadic argument.
+    pub describes_rest: bool,
     pub parameter_names: Vec<&'a str>,
     pub pool: Vec<u8>,
 }
 
 impl Draft<'_> {
     pub fn to_bytes(&self, name: &str) -> Vec<u8> {
-        let (parameters, rules) = (self.parameters.len() as u8, self.records.len() as u8);
-        let mut bytes = Vec::from([VERSION, self.flags, parameters, rules, self.result_type as u8, 0, 0, 0, 0, 0]);
+        let (described, rules) = (self.parameters.len() as u8, self.records.len() as u8);
+        let fixed = described - u8::from(self.describes_rest);
+        let mut bytes = Vec::from([VERSION, self.flags, fixed, rules, self.result_type as u8, described, 0, 0, 0, 0]);
         bytes.extend(self.fails.to_le_bytes());
         bytes.extend([&self.result].into_iter().chain(&self.records).flat_map(|record| record.to_bytes()));
         bytes.extend(self.parameters.iter().chain(&self.pool));

@@ -5,7 +5,8 @@ use super::expr::Expr;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Rule<'a> {
-    /// The argument that the rule is about, and that is blamed if it is broken.
+    /// The argument that the rule is about, and that is blamed if it is broken. It may be the first variadic
+    /// one, and then there is a `condition`.
     pub parameter: usize,
     /// The address that the effect applies to, if not the argument itself. A null one needs nothing.
     pub at: Option<Expr<'a>>,
@@ -142,6 +143,8 @@ pub enum Returns<'a> {
     Inside(usize),
     /// Null, or a string that the library owns.
     String,
+    /// A filled object of `size` bytes that the library owns.
+    Owned { size: Expr<'a> },
     /// A new block of `size` bytes, which `family`'s function releases.
     Allocates { family: &'a str, size: Expr<'a>, filled: bool, zeroed: bool },
     /// A new handle.
@@ -166,7 +169,7 @@ byte_enum! {
 }
 
 byte_enum! {
-    pub(crate) enum ReturnsTag { Value, Parameter, Inside, String, Allocates, AllocatesFilled, AllocatesZeroed, Opens }
+    pub(crate) enum ReturnsTag { Value, Parameter, Inside, String, Allocates, AllocatesFilled, AllocatesZeroed, Opens, Owned }
 }
 
 pub(crate) const TERMINATED: u8 = 1;
@@ -279,6 +282,7 @@ impl Record {
             ReturnsTag::Parameter => Returns::Parameter(self.parameter.into()),
             ReturnsTag::Inside => Returns::Inside(self.parameter.into()),
             ReturnsTag::String => Returns::String,
+            ReturnsTag::Owned => Returns::Owned { size: Expr::required(contract, self.first) },
             ReturnsTag::Allocates => allocates(false, false),
             ReturnsTag::AllocatesFilled => allocates(true, false),
             ReturnsTag::AllocatesZeroed => allocates(true, true),

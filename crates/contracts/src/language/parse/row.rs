@@ -79,8 +79,11 @@ impl Row<'_, '_> {
         let (mut depth, mut starts) = (0, true);
         for distance in 0.. {
             let token = self.tokens.ahead(distance);
-            if token.text.is_empty() || (depth == 0 && matches!(token.text, ")" | "...")) {
+            if token.text.is_empty() || (depth == 0 && token.text == ")") {
                 break;
+            }
+            if token.text == "..." {
+                continue;
             }
             if starts {
                 let named = token.is_name() && self.tokens.ahead(distance + 1).text == ":";
@@ -104,17 +107,18 @@ impl Row<'_, '_> {
         }
         self.name_parameters()?;
         for index in 0..self.draft.parameter_names.len() {
+            self.draft.describes_rest = self.tokens.eat("...");
             if !self.draft.parameter_names[index].is_empty() {
                 self.tokens.take();
                 self.tokens.take();
             }
             let byte = self.parameter(index as u8)?;
             self.draft.parameters.push(byte);
-            if !self.tokens.eat(",") {
+            if self.draft.describes_rest || !self.tokens.eat(",") {
                 break;
             }
         }
-        if self.tokens.eat("...") {
+        if self.draft.describes_rest || self.tokens.eat("...") {
             self.draft.flags |= flag::VARIADIC;
         }
         if self.tokens.eat(")") { Ok(()) } else { self.tokens.peek().expected("`,` or `)`") }
@@ -130,6 +134,10 @@ impl Row<'_, '_> {
             "inside" => {
                 record.parameter = self.parameter_reference()?;
                 ReturnsTag::Inside
+            }
+            "owned" => {
+                record.first = self.expression_after()?;
+                ReturnsTag::Owned
             }
             "allocates" => {
                 failure = Some(Operator::Equal);
@@ -230,8 +238,12 @@ impl Row<'_, '_> {
             return name.error(format!("a contract may have at most {MAX_RULES} rules"));
         }
         let variadic = self.draft.flags & flag::VARIADIC != 0;
-        let mut rest_is_described = !variadic;
+        let mut rest_is_described = !variadic || self.draft.describes_rest;
         for record in self.draft.records.clone() {
+            let is_last = usize::from(record.parameter) + 1 == self.draft.parameters.len();
+            if self.draft.describes_rest && is_last && record.condition == 0 {
+                return name.error("a rule about a variadic argument needs an `if` that says when it is passed");
+            }
             let has_other = matches!(record.verb, Verb::Copies | Verb::Compares | Verb::Disjoint);
             let is_format = matches!(record.verb, Verb::Prints | Verb::Parses);
             let has_list = is_format && record.mode & HAS_LIST != 0;
