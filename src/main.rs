@@ -3,6 +3,7 @@
 
 #[cfg(feature = "cc")]
 mod cc;
+mod contracts;
 #[cfg(any(feature = "cc", feature = "run"))]
 mod data;
 mod doctor;
@@ -41,6 +42,7 @@ const COMMANDS: &[Command] = &[
     Command { name: "reporter", summary: "", run: memtether_report::reporter_main },
 
     // Contracts.
+    Command { name: "contracts", summary: "List, show, draft and check library contracts", run: contracts::main },
 
     // The tool itself.
     Command { name: "doctor", summary: "Say what works on this machine, and how to mend the rest", run: doctor::main },

@@ -7,15 +7,17 @@ extern crate alloc;
 mod language;
 
 use language::{parse::File, table::Table};
-use std::{collections::BTreeSet, env, error::Error, fs, path::Path};
+use std::{collections::BTreeSet, env, error::Error, fs, path::PathBuf};
 
 fn main() -> Result<(), Box<dyn Error>> {
     println!("cargo::rerun-if-changed=table");
     let mut table = Table::default();
     let mut names = BTreeSet::new();
+    let mut sources = BTreeSet::new();
     for entry in fs::read_dir("table")? {
         let path = entry?.path();
-        match File::parse(&fs::read_to_string(&path)?) {
+        let source = fs::read_to_string(&path)?;
+        match File::parse(&source) {
             Ok(file) => {
                 for contract in file.contracts().filter(|contract| !names.insert(contract.name().to_owned())) {
                     println!("cargo::error={}: another file also describes `{}`", path.display(), contract.name());
@@ -24,6 +26,9 @@ fn main() -> Result<(), Box<dyn Error>> {
             }
             Err(error) => println!("cargo::error={}:{error}", path.display()),
         }
+        sources.insert(source);
     }
-    Ok(fs::write(Path::new(&env::var("OUT_DIR")?).join("table.bin"), table.to_bytes())?)
+    let out = PathBuf::from(env::var("OUT_DIR")?);
+    fs::write(out.join("sources.rs"), format!("{:?}", Vec::from_iter(sources)))?;
+    Ok(fs::write(out.join("table.bin"), table.to_bytes())?)
 }

@@ -3,6 +3,7 @@
 #[cfg(feature = "cc")]
 mod build_systems;
 mod command_line;
+mod contracts;
 mod documents;
 #[cfg(feature = "cc")]
 mod driver;

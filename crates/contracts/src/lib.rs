@@ -20,6 +20,9 @@ pub use language::table::{Table, TableView};
 /// The contracts that ship with memtether. They are compiled with the crate, so using them takes no set-up.
 pub const BUILT_IN: TableView<'static> = TableView::from_bytes(include_bytes!(concat!(env!("OUT_DIR"), "/table.bin")));
 
+/// The text of the files that [`BUILT_IN`] was compiled from.
+pub static SOURCES: &[&str] = &include!(concat!(env!("OUT_DIR"), "/sources.rs"));
+
 /// The built-in contract of the function with this symbol name.
 pub fn lookup(name: impl AsRef<[u8]>) -> Option<Contract<'static>> {
     BUILT_IN.lookup(name)

@@ -1,7 +1,7 @@
 //! One function's contract, as a view of position-independent bytes.
 //!
 //! The bytes are: a header, the result's record, a record for each rule, a byte for each parameter, the pool of
-//! expressions and words, and the names (the function's, then each parameter's) with a NUL after each.
+//! expressions and words, and the names (the function's, its library's, then each parameter's) with a NUL after each.
 
 use super::expr::Expr;
 use super::rule::{Effect, RECORD_SIZE, Record, Returns, Rule};
@@ -97,9 +97,14 @@ impl<'a> Contract<'a> {
         self.nth_name(0)
     }
 
+    /// How the file name of the library that defines it begins, such as `libz.so`. Empty if any library may.
+    pub fn library(self) -> &'a str {
+        self.nth_name(1)
+    }
+
     /// Empty if the parameter has no name.
     pub fn parameter_name(self, index: usize) -> &'a str {
-        self.nth_name(index.saturating_add(1))
+        self.nth_name(index.saturating_add(2))
     }
 
     /// Variadic ones are not counted.
@@ -230,7 +235,7 @@ pub(crate) struct Draft<'a> {
 }
 
 impl Draft<'_> {
-    pub fn to_bytes(&self, name: &str) -> Vec<u8> {
+    pub fn to_bytes(&self, name: &str, library: &str) -> Vec<u8> {
         let (described, rules) = (self.parameters.len() as u8, self.records.len() as u8);
         let fixed = described - u8::from(self.describes_rest);
         let mut bytes = Vec::from([VERSION, self.flags, fixed, rules, self.result_type as u8, described, 0, 0, 0, 0]);
@@ -238,7 +243,9 @@ impl Draft<'_> {
         bytes.extend([&self.result].into_iter().chain(&self.records).flat_map(|record| record.to_bytes()));
         bytes.extend(self.parameters.iter().chain(&self.pool));
         let names_start = bytes.len() as u16;
-        bytes.extend([&name].into_iter().chain(&self.parameter_names).flat_map(|name| name.bytes().chain([0])));
+        bytes.extend(
+            [&name, &library].into_iter().chain(&self.parameter_names).flat_map(|name| name.bytes().chain([0])),
+        );
         let length = bytes.len() as u16;
         bytes[6..8].copy_from_slice(&length.to_le_bytes());
         bytes[8..10].copy_from_slice(&names_start.to_le_bytes());

@@ -83,7 +83,10 @@ impl Row<'_, '_> {
     fn infix(&mut self, level: usize, nesting: usize) -> Result<u16, Error> {
         let Some(operators) = INFIX.get(level) else { return self.operand(nesting) };
         let mut left = self.infix(level + 1, nesting)?;
-        while let Some(&(_, operator)) = operators.iter().find(|entry| self.tokens.eat(entry.0)) {
+        // A result's size may be followed by `or null`.
+        while self.tokens.ahead(1).text != "null"
+            && let Some(&(_, operator)) = operators.iter().find(|entry| self.tokens.eat(entry.0))
+        {
             let right = self.infix(level + 1, nesting)?;
             left = self.binary(operator, left, right)?;
         }

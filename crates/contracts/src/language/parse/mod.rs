@@ -7,7 +7,7 @@ mod words;
 
 use super::contract::Contract;
 use alloc::{collections::BTreeMap, format, string::String, vec::Vec};
-use core::fmt;
+use core::{fmt, ops::RangeInclusive};
 use tokens::Tokens;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -38,6 +38,7 @@ pub enum Declaration {
 pub struct File {
     pub declarations: Vec<Declaration>,
     contracts: Vec<Vec<u8>>,
+    lines: BTreeMap<String, RangeInclusive<usize>>,
 }
 
 /// The value of each declared name: a constant's own, or a type's size.
@@ -47,18 +48,26 @@ impl File {
     pub fn parse(text: &str) -> Result<Self, Error> {
         let mut file = Self::default();
         let mut names = Names::new();
-        let mut lines = BTreeMap::new();
+        let mut library = "";
         for mut tokens in tokens::statements(text)? {
+            if tokens.peek().text == "library" && tokens.ahead(1).text.starts_with('"') {
+                tokens.take();
+                library = tokens.take().text.trim_matches('"');
+                tokens.expect_end("the end of the line")?;
+                continue;
+            }
             if matches!(tokens.peek().text, "header" | "type" | "const") && !matches!(tokens.ahead(1).text, "(" | ",") {
                 file.declare(&mut tokens, &mut names)?;
                 continue;
             }
+            let lines = tokens.lines();
             let (functions, draft) = row::parse(tokens, &names)?;
             for function in functions {
-                if let Some(line) = lines.insert(function.text, function.line) {
+                if let Some(earlier) = file.lines.insert(function.text.into(), lines.clone()) {
+                    let line = earlier.start();
                     return function.error(format!("`{}` already has a contract, on line {line}", function.text));
                 }
-                file.contracts.push(draft.to_bytes(function.text));
+                file.contracts.push(draft.to_bytes(function.text, library));
             }
         }
         Ok(file)
@@ -67,6 +76,11 @@ impl File {
     /// In the file's order.
     pub fn contracts(&self) -> impl Iterator<Item = Contract<'_>> {
         self.contracts.iter().filter_map(|bytes| Contract::from_bytes(bytes))
+    }
+
+    /// The lines of a function's row, counted from 1.
+    pub fn lines_of(&self, function: &str) -> Option<RangeInclusive<usize>> {
+        self.lines.get(function).cloned()
     }
 
     fn declare(&mut self, tokens: &mut Tokens, names: &mut Names) -> Result<(), Error> {

@@ -129,7 +129,8 @@ impl Row<'_, '_> {
         let mut record = Record::default();
         let mut failure = None;
         let mut ty = Type::Pointer;
-        let parameter = self.parameter_named(token.text).filter(|&index| self.is_pointer(index));
+        let is_type = FAILING.iter().any(|entry| entry.0 == token.text) || token.text == "string";
+        let parameter = self.parameter_named(token.text).filter(|&index| self.is_pointer(index) && !is_type);
         let tag = match token.text {
             "inside" => {
                 record.parameter = self.parameter_reference()?;

@@ -2,6 +2,7 @@
 
 use super::Error;
 use alloc::{format, string::String, vec::Vec};
+use core::ops::RangeInclusive;
 
 const PAIRS: [&str; 7] = ["->", "==", "!=", "<=", ">=", "<<", ">>"];
 const SINGLES: &str = "(),:;=<>+-*/%&|";
@@ -46,6 +47,10 @@ impl<'a> Tokens<'a> {
             Token { text: "", line, column }
         };
         self.tokens.get(self.position + distance).copied().unwrap_or_else(end)
+    }
+
+    pub fn lines(&self) -> RangeInclusive<usize> {
+        self.peek().line..=self.ahead(self.tokens.len()).line
     }
 
     pub fn peek(&self) -> Token<'a> {

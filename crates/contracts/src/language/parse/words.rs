@@ -104,6 +104,10 @@ impl Row<'_, '_> {
             }
             _ => return token.expected("a type such as `int`, or a rule such as `string`, `reads` or `writes`"),
         };
+        let is_descriptor = record.verb == Verb::Closes && byte & flag::TYPE == Type::Int as u8;
+        if !is_descriptor && !matches!(Type::from_byte(byte & flag::TYPE), Type::Pointer | Type::Long | Type::Size) {
+            return token.error("a number cannot have this rule");
+        }
         let only_after = matches!(record.verb, Verb::Wrote | Verb::Opens);
         for (word, code) in [("at", &mut record.at), ("if", &mut record.condition)] {
             if self.tokens.eat(word) {
