@@ -126,9 +126,13 @@ fn token_length(rest: &str, first: char) -> usize {
         };
         rest[1..].find(closes).map_or(rest.len(), |end| end + 2)
     } else {
-        let operators = LEVELS.iter().copied().chain([PREFIXES, SELECTORS]).flatten();
-        let lengths = operators.filter(|operator| rest.starts_with(**operator)).map(|operator| operator.len());
-        lengths.max().unwrap_or(first.len_utf8())
+        match rest.as_bytes() {
+            [b'<', b'<', b'=', ..] | [b'>', b'>', b'=', ..] => 3,
+            [b'-', b'>', ..] => 2,
+            [one, b'=', ..] if b"+-*/%&|^<>=!".contains(one) => 2,
+            [one, other, ..] if one == other && b"+-&|<>:".contains(one) => 2,
+            _ => first.len_utf8(),
+        }
     }
 }
 
