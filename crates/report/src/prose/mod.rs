@@ -97,7 +97,7 @@ pub fn describe(finding: &mut Finding, raw: &RawFinding, sources: &mut Sources) 
         Event::Rule { message } => Words::new(message.clone()),
     };
     finding.notes = words.notes;
-    finding.notes.extend(blame_note(finding));
+    finding.notes.extend([blame_note(finding), edited_note(finding)].into_iter().flatten());
     (finding.message, finding.label, finding.help) = (words.message, words.label, words.help);
 }
 
@@ -155,6 +155,14 @@ fn blame_note(finding: &Finding) -> Option<String> {
         }
         (Blame::Caller, _) => None,
     }
+}
+
+fn edited_note(finding: &Finding) -> Option<String> {
+    let frame = frames::leading_frame(finding).filter(|frame| !frame.source.is_empty())?;
+    let modified = |path: &str| std::fs::metadata(path).and_then(|file| file.modified()).ok();
+    let (file, module) = (frames::base_name(&frame.file), frames::base_name(&frame.module));
+    (modified(&frame.file)? > modified(&frame.module)?)
+        .then(|| format!("{file} is newer than {module}, so the quoted lines may be the wrong ones"))
 }
 
 fn stack_overflow(finding: &Finding, limit: Option<u64>) -> Words {

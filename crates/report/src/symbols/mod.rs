@@ -40,6 +40,7 @@ impl<'a> Symbolizer<'a> {
     /// A stack with its inlined frames, and without the checker's.
     pub fn stack(&mut self, raw_stack: &[raw::Frame]) -> Vec<Frame> {
         let mut stack: Vec<Frame> = Vec::new();
+        let mut past_main = false;
         for raw_frame in raw_stack {
             let module = raw_frame.module.and_then(|index| Some((index, self.modules.get(index as usize)?)));
             if module.is_some_and(|(_, module)| module.is_checker) {
@@ -51,13 +52,14 @@ impl<'a> Symbolizer<'a> {
                 let path = Path::new(OsStr::from_bytes(&module.path));
                 let name = path.to_string_lossy();
                 let opened = self.opened.entry(index).or_insert_with(|| Module::open(path));
-                let frames = opened.frames(raw_frame.address, self.complete || !is_c_library(&name));
+                let frames = opened.frames(raw_frame.address, (self.complete && !past_main) || !is_c_library(&name));
                 frames.into_iter().map(|frame| Frame { module: name.to_string(), address, ..frame }).collect()
             });
             // What was inlined into one of the checker's functions is the checker's too.
             let own = frames.iter().rposition(|frame| frame.function.starts_with(CHECKER_PREFIX));
             stack.extend_from_slice(&frames[own.map_or(0, |checker| checker + 1)..]);
-            if !self.complete && stack.last().is_some_and(|frame| frame.function == "main") {
+            past_main |= stack.last().is_some_and(|frame| frame.function == "main");
+            if past_main && !self.complete {
                 break;
             }
         }

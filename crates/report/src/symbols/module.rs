@@ -41,10 +41,13 @@ impl Module {
     pub fn frames(&self, address: u64, with_dwarf: bool) -> Vec<Frame> {
         let mut frames = with_dwarf.then(|| self.dwarf_frames(address)).flatten().unwrap_or_default();
         let mut outer = frames.pop().unwrap_or_default();
-        // With line tables only, DWARF has no name for a function, or one without its class.
+        // With line tables only, DWARF has no name for a function, or one without its class. For the C library, it has
+        // the name of an internal alias.
         if !outer.symbol.starts_with("_Z")
             && let Some(symbol) = self.symbols().at(address)
-            && (outer.symbol.is_empty() || (symbol.starts_with("_Z") && symbol.contains(&outer.symbol)))
+            && (outer.symbol.is_empty()
+                || outer.symbol.starts_with("__GI_")
+                || (symbol.starts_with("_Z") && symbol.contains(&outer.symbol)))
         {
             outer.symbol = symbol;
         }

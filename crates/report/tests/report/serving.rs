@@ -47,6 +47,14 @@ fn the_json_alone_redraws_the_report() {
 }
 
 #[test]
+fn a_source_file_edited_since_the_build_is_pointed_out() {
+    let sample = Sample::build("-g");
+    sample.shell("touch -d yesterday sample");
+    serve(&sample.request("", vec![sample.finding(Kind::BadArgument, 0)])).unwrap();
+    assert!(sample.read("log").contains("= note: sample.c is newer than sample,"));
+}
+
+#[test]
 fn leaks_of_one_stack_add_up_and_other_callers_stay_apart() {
     let sample = Sample::build("-g");
     let class = LeakClass::Definite;
