@@ -133,7 +133,7 @@ unsafe fn new_handle(kind: &str) -> Option<u64> {
     // SAFETY: the caller's promise.
     let handle = unsafe {
         match kind {
-            "FILE" => fmemopen(Vec::from(b"12\n34\n".repeat(9)).leak().as_mut_ptr().cast(), 54, c"r+".as_ptr()) as u64,
+            "FILE" => fmemopen(b"12\n34\n".repeat(9).leak().as_mut_ptr().cast(), 54, c"r+".as_ptr()) as u64,
             "DIR" => opendir(c"/".as_ptr()) as u64,
             "locale_t" => newlocale(LC_ALL_MASK, c"C".as_ptr(), null_mut()) as u64,
             "sqlite3" => {
