@@ -27,6 +27,16 @@ enum Source {
 }
 
 const PAYLOADS: &[Payload] = &[
+    // A library by its crate type only: it has an entry point, and needs no other file.
+    Payload {
+        name: "memtether-engine",
+        feature: "run",
+        source: Source::Built {
+            cargo: "-p memtether-engine --lib --crate-type cdylib --features standalone",
+            rustc: "-Clink-arg=-nostdlib -Clink-arg=-Wl,-e,memtether_start,-Bsymbolic,-z,defs",
+            artifact: "libmemtether_engine.so",
+        },
+    },
     Payload {
         name: "libmemtether.so",
         feature: "cc",

@@ -9,6 +9,8 @@ mod data;
 mod doctor;
 mod help;
 mod manual;
+#[cfg(feature = "run")]
+mod run;
 
 use std::ffi::OsString;
 use std::os::unix::process::CommandExt;
@@ -34,6 +36,8 @@ const COMMANDS: &[Command] = &[
     Command { name: "c++", summary: "Compile C++ into a program that checks itself", run: cc::cxx },
 
     // Checking unmodified programs.
+    #[cfg(feature = "run")]
+    Command { name: "run", summary: "Check an unmodified program", run: run::main },
 
     // Proving them.
 

@@ -153,6 +153,7 @@ impl Call<'_> {
             remove_guards(old);
         }
         transfer(from.start..from.start + from.len().min(size), slot.start());
+        crate::engine().bytes_moved(old, slot);
         self.release(old, stack);
         Resized::Moved { slot, from }
     }

@@ -31,6 +31,12 @@ pub trait Engine: Sync {
     /// The block at these addresses, or the absence of one, has changed. The heap's slots never do.
     fn ownership_changed(&self, _range: Range<usize>) {}
 
+    /// The heap has new slots of this size here, which no thread has taken yet.
+    fn heap_grew(&self, _slots: Range<usize>, _slot_size: usize) {}
+
+    /// `realloc` has copied a block, and is about to free the old one.
+    fn bytes_moved(&self, _from: heap::Slot, _to: heap::Slot) {}
+
     /// Called before and after each sweep, which lets freed blocks be reused.
     fn around_sweep(&self) {}
 }

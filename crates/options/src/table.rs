@@ -21,9 +21,18 @@ options! {
     gen_suppressions: bool = false,
     /// How many frames to record for each allocation and release.
     stack_depth: usize = 12,
+    /// What `run` does with the program. `none` only translates it.
+    tool: ToolName = ToolName::Memory,
+    /// Under `run`, also check the programs that the program starts.
+    trace_children: bool = true,
 }
 
 choice! {
     /// When reports are coloured.
     Color { Auto = "auto", Always = "always" | "yes", Never = "never" | "no" }
+}
+
+choice! {
+    /// A tool of `memtether run`.
+    ToolName { Memory = "memory" | "memcheck", None = "none" }
 }

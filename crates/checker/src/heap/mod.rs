@@ -123,6 +123,7 @@ impl Class {
             group.first.store(first.after((index * slots) as u32).0, Relaxed);
             group.free.store(u64::MAX >> (64 - slots), Relaxed);
         }
+        crate::engine().heap_grew(start..start + (count - seen) * group_bytes, self.slot_size());
         GROUP_COUNTS[self.0].store(count, Release);
         Some(())
     }

@@ -1,0 +1,19 @@
+//! The executable that `memtether run` starts: the translator and its built-in tools.
+#![no_std]
+
+use memtether_options::{Options, ToolName};
+use memtether_translator::Tool;
+
+/// The smallest tool, which runs the program and watches nothing.
+struct Nothing;
+
+impl Tool for Nothing {}
+
+pub fn choose(options: &Options) -> &'static dyn Tool {
+    match options.tool {
+        ToolName::Memory | ToolName::None => &Nothing,
+    }
+}
+
+#[cfg(feature = "standalone")]
+memtether_translator::engine!(choose);

@@ -1,0 +1,73 @@
+//! Where things are in the address space.
+//!
+//! Code is kept low, the program's below 2 GiB and ours below 4 GiB, so that an address fits in an instruction.
+//! With a shadow, everything above [`SHADOW`] is ours or reserved, which makes the kernel map the program's memory below.
+
+use core::ops::Range;
+use memtether_sys::linux::{self, MAP_ANONYMOUS, MAP_FIXED_NOREPLACE, MAP_NORESERVE, MAP_PRIVATE};
+use memtether_sys::syscall::syscall;
+use memtether_sys::{Errno, allocator::Private, maps::Maps, memory, process};
+
+/// The distance from a byte to its shadow, and so the end of the program's addresses if there is a shadow.
+pub const SHADOW: usize = 1 << 45;
+/// Where position-independent code goes while there is room.
+pub(crate) const NEAR_CODE: Range<usize> = 0x1000_0000..0x4000_0000;
+/// The code cache and its tables.
+pub const CACHE: Range<usize> = 0x8001_0000..0xfff0_0000;
+/// The first thread's stack grows down from here, and the `brk` heap up from `BREAK`.
+pub(crate) const STACK_TOP: usize = 0x40_0000_0000;
+pub(crate) const BREAK: Range<usize> = 0x50_0000_0000..0x80_0000_0000;
+
+/// Maps anonymous memory that costs nothing until it is touched, at an exact and free place.
+pub(crate) fn claim(range: Range<usize>, protection: u32, flags: u32) -> Result<(), Errno> {
+    let flags = flags | MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_FIXED_NOREPLACE;
+    let arguments = [range.start, range.len(), protection as usize, flags as usize, usize::MAX, 0];
+    // SAFETY: the mapping replaces nothing.
+    unsafe { syscall(linux::__NR_mmap, arguments) }.map(drop)
+}
+
+/// Our reservations are vast, so the cap on address space is lifted as far as it may be. Returns the former limits.
+pub(crate) fn lift_limit() -> [u64; 2] {
+    let limits = process::limits(linux::RLIMIT_AS);
+    let lifted = [limits[1]; 2];
+    // SAFETY: the buffer is a `struct rlimit`.
+    let _ = unsafe { syscall(linux::__NR_setrlimit, [linux::RLIMIT_AS as usize, lifted.as_ptr() as usize]) };
+    limits
+}
+
+pub(crate) fn reserve(with_shadow: bool) -> Result<(), Errno> {
+    if Private::range().is_empty() {
+        return Err(Errno(memtether_sys::errno::ENOMEM));
+    }
+    claim(CACHE, linux::PROT_NONE, 0)?;
+    if with_shadow { reserve_shadow() } else { Ok(()) }
+}
+
+fn reserve_shadow() -> Result<(), Errno> {
+    const ROOM_FOR_OUR_FIRST_STACK: usize = 2 << 20;
+    memory::reserve_at(SHADOW..2 * SHADOW)?;
+    // A stray access to the cache then faults at its check.
+    // SAFETY: the cache has no shadow.
+    unsafe { memory::protect(SHADOW + CACHE.start..SHADOW + CACHE.end, linux::PROT_NONE) }?;
+    let maps = Maps::read();
+    maps.iter().next().ok_or(Errno(memtether_sys::errno::ENOENT))?;
+    let mut free_from = 2 * SHADOW;
+    for mapping in maps.iter().filter(|mapping| mapping.range.start >= 2 * SHADOW) {
+        let is_stack = mapping.name == b"[stack]";
+        let gap = free_from..mapping.range.start - if is_stack { ROOM_FOR_OUR_FIRST_STACK } else { 0 };
+        if !gap.is_empty() {
+            claim(gap, linux::PROT_NONE, 0)?;
+        }
+        if is_stack {
+            break;
+        }
+        free_from = mapping.range.end;
+    }
+    Ok(())
+}
+
+/// Whether the program must not map, unmap or protect this range.
+pub(crate) fn is_ours(range: &Range<usize>) -> bool {
+    let overlaps = |ours: Range<usize>| range.start < ours.end && ours.start < range.end;
+    overlaps(CACHE) || overlaps(Private::range()) || range.end > SHADOW && crate::tool::tool().wants_shadow()
+}

@@ -1,0 +1,49 @@
+//! A lock that leaves signals alone. Our handlers only take note of a signal, so they never need one that is held.
+
+use core::cell::UnsafeCell;
+use core::ops::{Deref, DerefMut};
+use memtether_sys::lock::RawLock;
+
+pub struct Mutex<T> {
+    raw: RawLock,
+    value: UnsafeCell<T>,
+}
+
+// SAFETY: the value is reached only through a guard, and there is one guard at a time.
+unsafe impl<T: Send> Sync for Mutex<T> {}
+
+impl<T> Mutex<T> {
+    pub const fn new(value: T) -> Self {
+        Self { raw: RawLock::new(), value: UnsafeCell::new(value) }
+    }
+
+    pub fn lock(&self) -> impl DerefMut<Target = T> {
+        self.raw.acquire();
+        Guard(self)
+    }
+}
+
+struct Guard<'a, T>(&'a Mutex<T>);
+
+impl<T> Deref for Guard<'_, T> {
+    type Target = T;
+
+    fn deref(&self) -> &T {
+        // SAFETY: the guard holds the lock.
+        unsafe { &*self.0.value.get() }
+    }
+}
+
+impl<T> DerefMut for Guard<'_, T> {
+    fn deref_mut(&mut self) -> &mut T {
+        // SAFETY: the guard holds the lock.
+        unsafe { &mut *self.0.value.get() }
+    }
+}
+
+impl<T> Drop for Guard<'_, T> {
+    fn drop(&mut self) {
+        // SAFETY: the guard holds the lock.
+        unsafe { self.0.raw.release() }
+    }
+}

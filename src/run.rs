@@ -1,0 +1,73 @@
+//! `memtether run`: reads the command line, finds the program, and becomes the engine.
+
+use std::env;
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::PermissionsExt;
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::{Command, ExitCode};
+
+use anyhow::{Context, Result, bail};
+use memtether_options::{Options, ToolName};
+
+use crate::data;
+
+const ENGINE: &str = "memtether-engine";
+const NOT_FOUND: u8 = 127;
+
+const USAGE: &str = "\
+Usage: memtether run [OPTIONS] [--] PROGRAM [ARGUMENTS...]
+
+Checks an unmodified program, every instruction of it. Options may also be given in MEMTETHER_OPTIONS.
+
+";
+
+pub fn main(arguments: Vec<OsString>) -> Result<ExitCode> {
+    let inherited = env::var(memtether_options::VARIABLE).unwrap_or_default();
+    let mut options = Options::parse(&inherited).context(memtether_options::VARIABLE)?;
+    let mut arguments = arguments.into_iter().peekable();
+    while let Some(flag) = arguments.next_if(|argument| argument.as_bytes().starts_with(b"-")) {
+        match flag.to_str().with_context(|| format!("the option {} is not UTF-8", flag.display()))? {
+            "--" => break,
+            "--help" | "-h" => {
+                print!("{USAGE}{}", memtether_options::help());
+                return Ok(ExitCode::SUCCESS);
+            }
+            flag => options.apply_flag(flag)?,
+        }
+    }
+    let Some(name) = arguments.next() else { bail!("no program was named; see `memtether run --help`") };
+    let Some(program) = find(&name) else {
+        eprintln!("memtether: cannot run {}: no such command is on PATH", name.display());
+        return Ok(ExitCode::from(NOT_FOUND));
+    };
+    if options.tool != ToolName::None {
+        bail!("the memory tool is not in this build; only `--tool=none` is");
+    }
+    anchor_paths(&mut options)?;
+    let mut engine = Command::new(data::directory()?.join(ENGINE));
+    let error = engine.arg(program).arg(options.to_words()).arg(name).args(arguments).exec();
+    Err(error).context("cannot start the engine")
+}
+
+/// As a shell does.
+fn find(name: &OsStr) -> Option<PathBuf> {
+    if name.as_bytes().contains(&b'/') {
+        return Some(name.into());
+    }
+    let is_executable =
+        |path: &PathBuf| path.metadata().is_ok_and(|it| it.is_file() && it.permissions().mode() & 0o111 != 0);
+    let directories = env::var_os("PATH").unwrap_or_else(|| "/usr/bin:/bin".into());
+    env::split_paths(&directories).map(|directory| Path::new(".").join(directory).join(name)).find(is_executable)
+}
+
+/// Children may start in other directories.
+fn anchor_paths(options: &mut Options) -> Result<()> {
+    for path in options.json.iter_mut().chain(&mut options.log_file).chain(&mut options.suppressions) {
+        if let Some(absolute) = std::path::absolute(&path)?.to_str() {
+            *path = absolute.into();
+        }
+    }
+    Ok(())
+}
