@@ -16,22 +16,24 @@ pub enum Search {
     Unreadable(u64),
 }
 
-/// Up to 16 bytes at `address`, and how many of them there are: fewer only before a page that cannot be read.
+/// Up to 16 bytes at `address`, and how many of them there are: fewer than `least` only if memory cannot be read.
+///
+/// It goes into the next page only to make up `least`, since a string may end just before a guard page.
 #[inline(always)]
-pub fn window(program: &mut impl Program, address: u64) -> ([u8; 16], u64) {
+pub fn window(program: &mut impl Program, address: u64, least: u64) -> ([u8; 16], u64) {
     if address % PAGE > PAGE - 16 {
-        return window_across_pages(program, address);
+        return window_at_page_end(program, address, least);
     }
     program.load(address).map_or(([0; 16], 0), |bytes| (bytes, 16))
 }
 
 #[cold]
-fn window_across_pages(program: &mut impl Program, address: u64) -> ([u8; 16], u64) {
+fn window_at_page_end(program: &mut impl Program, address: u64, least: u64) -> ([u8; 16], u64) {
     let in_first = PAGE - address % PAGE;
     let boundary = address.wrapping_add(in_first);
     let Some(first) = program.load(boundary.wrapping_sub(16)) else { return ([0; 16], 0) };
     let low = u128::from_le_bytes(first) >> (8 * (16 - in_first));
-    match program.load(boundary) {
+    match (in_first < least).then(|| program.load(boundary)).flatten() {
         Some(second) => ((low | u128::from_le_bytes(second) << (8 * in_first)).to_le_bytes(), 16),
         None => (low.to_le_bytes(), in_first),
     }
@@ -40,7 +42,7 @@ fn window_across_pages(program: &mut impl Program, address: u64) -> ([u8; 16], u
 /// The unsigned integer of `width` bytes, at most 8, at `address`.
 #[inline]
 pub fn integer(program: &mut impl Program, address: u64, width: u64) -> Option<u64> {
-    let (bytes, valid) = window(program, address);
+    let (bytes, valid) = window(program, address, width);
     (valid >= width).then(|| u128::from_le_bytes(bytes) as u64 & u64::MAX >> (64 - 8 * width.clamp(1, 8)))
 }
 
@@ -51,15 +53,14 @@ fn search(limit: u64, unit: u64, mut stops: impl FnMut(u64) -> (u32, u64)) -> Se
     while offset < limit {
         let (mask, valid) = stops(offset);
         let valid = valid & !(unit - 1);
-        if mask != 0 || valid < 16 {
-            let first = u64::from(mask.trailing_zeros());
-            return match offset + first.min(valid) {
-                end if end >= limit => Search::Exhausted,
-                end if first < valid => Search::Found(end),
-                end => Search::Unreadable(end),
-            };
+        let first = u64::from(mask.trailing_zeros());
+        if first < valid {
+            return if offset + first < limit { Search::Found(offset + first) } else { Search::Exhausted };
         }
-        offset += 16;
+        if valid == 0 {
+            return Search::Unreadable(offset);
+        }
+        offset += valid;
     }
     Search::Exhausted
 }
@@ -69,7 +70,7 @@ fn search(limit: u64, unit: u64, mut stops: impl FnMut(u64) -> (u32, u64)) -> Se
 pub fn find(program: &mut impl Program, address: u64, limit: u64, unit: u64, wanted: [u32; 2]) -> Search {
     let [one, other] = wanted.map(|character| lanes::repeated(character, unit));
     search(limit, unit, |offset| {
-        let (bytes, valid) = window(program, address.wrapping_add(offset));
+        let (bytes, valid) = window(program, address.wrapping_add(offset), unit);
         (lanes::equal(bytes, one, unit) | lanes::equal(bytes, other, unit), valid)
     })
 }
@@ -84,7 +85,7 @@ pub fn find_by<P: Program>(
     mut stops: impl FnMut(&mut P, u64, u32) -> bool,
 ) -> Search {
     search(limit, unit, |offset| {
-        let (bytes, valid) = window(program, address.wrapping_add(offset));
+        let (bytes, valid) = window(program, address.wrapping_add(offset), unit);
         let character = |index: u64| match unit {
             1 => bytes[index as usize % 16].into(),
             _ => u32::from_le_bytes(bytes.as_chunks().0[index as usize / 4 % 4]),
@@ -105,8 +106,8 @@ pub fn mismatch(
     ignores_case: bool,
 ) -> Search {
     search(limit, unit, |offset| {
-        let (mut left, left_valid) = window(program, left.wrapping_add(offset));
-        let (mut right, right_valid) = window(program, right.wrapping_add(offset));
+        let (mut left, left_valid) = window(program, left.wrapping_add(offset), unit);
+        let (mut right, right_valid) = window(program, right.wrapping_add(offset), unit);
         if ignores_case {
             // Folding ASCII alone can only stop sooner than the locale's folding does.
             (left, right) = (left.map(|byte| byte.to_ascii_lowercase()), right.map(|byte| byte.to_ascii_lowercase()));

@@ -87,7 +87,7 @@ pub trait Program {
     fn room(&mut self, pointer: Pointer) -> Room;
 
     /// The 16 bytes at `address`, or `None` if they cannot be read. They are all in one page, but they need not be
-    /// aligned or within a block.
+    /// aligned or within a block. No page is asked for that the call itself does not read.
     fn load(&mut self, address: u64) -> Option<[u8; 16]>;
 
     /// The call accesses `size` bytes at `pointer`, but it is null, or unreadable, or has less room than that.

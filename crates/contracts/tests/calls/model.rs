@@ -19,6 +19,7 @@ pub struct Model {
     findings: Vec<String>,
     /// Answers `Room::Unknown`, so that only the unmapped pages stop an access.
     pub blind: bool,
+    touched_unmapped: bool,
 }
 
 pub fn int(value: i32) -> Argument {
@@ -80,7 +81,9 @@ impl Model {
     }
 
     pub fn check(&mut self, contract: Contract, arguments: &[Argument]) -> String {
+        self.touched_unmapped = false;
         memtether_contracts::before(contract, arguments, self);
+        assert!(!self.touched_unmapped || !self.findings.is_empty(), "a correct call led to a guard page");
         std::mem::take(&mut self.findings).join("; ")
     }
 
@@ -116,6 +119,7 @@ impl Program for Model {
 
     fn load(&mut self, address: u64) -> Option<[u8; 16]> {
         assert_eq!(address / 4096, (address + 15) / 4096);
+        self.touched_unmapped |= address % SLOT >= SLOT / 2;
         let block = self.block(address).filter(|_| address % SLOT < SLOT / 2)?;
         let byte = |index: usize| block.bytes.get((address + index as u64).wrapping_sub(block.start) as usize);
         Some(std::array::from_fn(|index| byte(index).copied().unwrap_or(0xee)))
