@@ -3,7 +3,7 @@
 use crate::block::Block;
 use crate::heap::{self, Flags, Slot};
 use crate::stacks::{self, Caller, StackId};
-use crate::{Thread, reporter, sweep};
+use crate::{Thread, fences, reporter, sweep};
 use core::ops::Range;
 use core::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use memtether_abi::layout::GRANULE;
@@ -101,6 +101,7 @@ impl Call<'_> {
             return None;
         }
         let slot = self.thread.heap.take(size, alignment)?;
+        fences::put_up(slot, size, self);
         if self.function == Function::Calloc && !slot.holds_only_zeros() {
             zero(slot.start()..slot.start() + size);
         }
@@ -117,6 +118,7 @@ impl Call<'_> {
                 if !slot.flags().is_of(self.function.family()) || sized.is_some_and(|size| size != slot.size()) {
                     self.report_mismatch(address, sized);
                 }
+                fences::check_at_release(slot, self);
                 Some(slot)
             }
             _ => {
@@ -133,6 +135,7 @@ impl Call<'_> {
             remove_guards(slot);
         }
         let bytes = slot.size() + 2 * GRANULE;
+        fences::watch_freed(slot);
         slot.quarantine(stack);
         sweep::count_freed(self.thread, bytes);
     }
@@ -144,6 +147,7 @@ impl Call<'_> {
         let would_fit = size >= PAGE && heap::class_for(size) == heap::class_for(from.len());
         let needless_moves = if would_fit { old.flags().needless_moves() + 1 } else { 0 };
         if needless_moves > Flags::MOST_MOVES {
+            fences::move_to(old, size);
             old.resize(size);
             return Resized::InPlace { slot: old, old_size: from.len() };
         }

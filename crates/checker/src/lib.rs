@@ -9,6 +9,8 @@ extern crate alloc;
 pub mod allocation;
 pub mod block;
 pub mod descriptor;
+pub mod fences;
+pub mod fresh;
 pub mod heap;
 pub mod mappings;
 pub mod modules;

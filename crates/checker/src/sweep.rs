@@ -15,7 +15,7 @@ const LEAST_BETWEEN_SWEEPS: usize = 4 << 20;
 /// A thread counts this much by itself before it adds to the shared count.
 const COUNTED_LOCALLY: usize = 64 << 10;
 /// Slots of this size give their pages back while they are idle.
-const RETURNED_WHEN_IDLE: usize = 128 << 10;
+pub const RETURNED_WHEN_IDLE: usize = 128 << 10;
 
 static SWEEPING: Lock<()> = Lock::new(());
 static FREED: AtomicUsize = AtomicUsize::new(0);

@@ -30,6 +30,7 @@ pub enum Kind {
     DataRace,
     LockOrder,
     ThreadMisuse,
+    FailedCall,
 }
 
 impl Kind {
@@ -51,6 +52,7 @@ impl Kind {
         (Kind::DataRace, "data-race", "Two threads reach the same memory with nothing to order them"),
         (Kind::LockOrder, "lock-order", "Locks taken in orders that can deadlock"),
         (Kind::ThreadMisuse, "thread-misuse", "A thread or lock used against its rules"),
+        (Kind::FailedCall, "failed-call", "A library call that returned failure"),
     ];
 
     pub fn name(self) -> &'static str {

@@ -111,6 +111,13 @@ pub enum Event {
         indirect_bytes: u64,
         lost: Option<Loss>,
     },
+    /// A write that was found afterwards, at the finding's stack: to a fence at `address`, or else to a freed block.
+    Damage {
+        address: Option<u64>,
+        noticed: Noticed,
+        /// The last library call that found the fence whole.
+        last_whole: Stack,
+    },
     /// A broken rule that its checker has put in words: a contract's, or the language's.
     Rule {
         message: String,
@@ -136,6 +143,16 @@ pub enum LeakClass {
     Cycle,
     Possible,
     Reachable,
+}
+
+/// When damage was found. At exit, the finding's stack is the block's allocation.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Noticed {
+    Release,
+    Reuse,
+    BeforeCall,
+    AfterCall,
+    Exit,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -1,12 +1,13 @@
 //! A raw finding to a stored one: its stacks symbolised, and its facts put into words.
 
 mod access;
+mod damage;
 mod leak;
 mod release;
 mod unwritten;
 
 use memtether_finding::raw::{self, End, Event, RawFinding};
-use memtether_finding::{Address, Blame, Block, Call, Finding, Frame, Kind, Leak, Segment};
+use memtether_finding::{Address, Blame, Block, Call, Finding, Frame, Kind, Leak, Related, Segment};
 
 use crate::expression::{self, Role};
 use crate::frames;
@@ -37,6 +38,11 @@ pub fn symbolize(raw: &RawFinding, symbols: &mut Symbolizer<'_>) -> Finding {
         Event::Release { function, address, .. } => {
             finding.address = Some(Address(*address));
             finding.call.get_or_insert_with(|| Call { function: function.clone(), ..Call::default() });
+        }
+        Event::Damage { address, last_whole, .. } => {
+            (finding.access, finding.address) = (Some(raw::Access::Write), address.map(Address));
+            let (message, stack) = ("the block's fences were last seen whole here".into(), symbols.stack(last_whole));
+            finding.related.extend((!stack.is_empty()).then_some(Related { message, stack }));
         }
         Event::Unwritten(usage) => finding.usage = Some(*usage),
         &Event::Leak { class, blocks, bytes, indirect_blocks, indirect_bytes, ref lost } => {
@@ -93,6 +99,7 @@ pub fn describe(finding: &mut Finding, raw: &RawFinding, sources: &mut Sources) 
         Event::Release { function, address, sized } => release::describe(finding, function, *address, *sized),
         Event::StackOverflow { limit } => stack_overflow(finding, *limit),
         Event::Unwritten(usage) => unwritten::describe(finding, *usage),
+        Event::Damage { noticed, .. } => damage::describe(finding, *noticed),
         Event::Leak { .. } => leak::describe(finding),
         Event::Rule { message } => Words::new(message.clone()),
     };

@@ -1,0 +1,45 @@
+//! Tells by a pattern alone which bytes of a heap block were never written, where no shadow does.
+//!
+//! Only a whole aligned word of the pattern counts, so data is mistaken for it one time in 2^64.
+
+use crate::heap::{self, Flags, Slot};
+use core::ops::Range;
+use memtether_abi::layout::GRANULE;
+use memtether_sys::program;
+
+/// It has no zero byte and is no address.
+const PATTERN: usize = 0xa9e3_c5b7_9dd1_8bf5;
+const WORD: usize = size_of::<usize>();
+/// How much of a block is filled. Filling more would commit pages that the program may never touch.
+const FILLED: usize = 4096;
+
+/// It may run on into the granule after the block.
+#[inline]
+pub(crate) fn fill(slot: Slot, size: usize) {
+    for at in (slot.start()..slot.start() + size.min(FILLED)).step_by(GRANULE) {
+        // SAFETY: the granule is in a slot that this thread has just taken.
+        unsafe { (at as *mut [usize; 2]).write_volatile([PATTERN; 2]) };
+    }
+}
+
+/// Whether the word around an address in a live block may be unwritten.
+#[inline]
+pub fn may_begin_at(slot: Slot, address: usize) -> bool {
+    slot.flags().has(Flags::GUARDED) || is_unwritten(address / WORD * WORD)
+}
+
+/// The first unwritten word among these bytes, and its block.
+#[inline]
+pub fn first_in(bytes: Range<usize>) -> Option<(Slot, usize)> {
+    let slot = (bytes.len() >= WORD).then(|| heap::slot_at(bytes.start))??;
+    let end = bytes.end.min(slot.start() + slot.size().min(FILLED));
+    let words = (bytes.start.next_multiple_of(WORD)..end / WORD * WORD).step_by(WORD);
+    let is_watched = slot.is_live() && !slot.flags().has(Flags::GUARDED);
+    is_watched.then(|| words.into_iter().find(|&word| is_unwritten(word)))?.map(|word| (slot, word))
+}
+
+#[inline]
+fn is_unwritten(word: usize) -> bool {
+    // SAFETY: callers pass a word of a slot whose pages have kept their protection.
+    unsafe { program::word(word) == PATTERN }
+}
