@@ -58,6 +58,26 @@ pub mod place {
     pub const STALE: u64 = 1 << 63;
 }
 
+/// The size and direction of an access, packed to fit one operand.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Bytes {
+    pub size: u64,
+    pub writes: bool,
+}
+
+impl Bytes {
+    /// What one more byte adds to the packed form.
+    pub const UNIT: u64 = 2;
+
+    pub const fn pack(self) -> u64 {
+        self.size.wrapping_mul(Self::UNIT) + self.writes as u64
+    }
+
+    pub const fn unpack(bits: u64) -> Self {
+        Self { size: bits / Self::UNIT, writes: bits % Self::UNIT == 1 }
+    }
+}
+
 /// An access at a small constant offset from a pointer, packed to fit one immediate operand.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Field {

@@ -13,6 +13,8 @@ pub struct Record {
     pub segment: Option<Segment>,
     /// A local whose scope ends before its function does.
     pub is_nested: bool,
+    /// It describes the elements of a container such as `std::vector`.
+    pub is_container: bool,
 }
 
 impl Record {

@@ -171,8 +171,21 @@ impl Call<'_> {
 
     #[cold]
     fn report_bad_address(&self, address: usize) {
-        let was_freed = heap::slot_at(address).is_some_and(|slot| slot.start() == address && slot.was_ever_used());
-        self.report(if was_freed { Kind::DoubleFree } else { Kind::InvalidFree }, address, None);
+        /// `new[]` may give an address after the count of elements that it keeps.
+        const LONGEST_COUNT: usize = 16;
+        let kind = match heap::slot_at(address).filter(|slot| slot.was_ever_used()) {
+            Some(slot) if slot.start() == address => Kind::DoubleFree,
+            Some(slot)
+                if slot.is_live()
+                    && slot.flags().is_of(Family::NewArray)
+                    && self.function.family() != Family::NewArray
+                    && [LONGEST_COUNT / 2, LONGEST_COUNT].contains(&(address - slot.start())) =>
+            {
+                Kind::MismatchedFree
+            }
+            _ => Kind::InvalidFree,
+        };
+        self.report(kind, address, None);
     }
 
     fn report(&self, kind: Kind, address: usize, sized: Option<usize>) {

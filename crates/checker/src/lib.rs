@@ -77,7 +77,8 @@ impl Thread {
     }
 }
 
-/// The checker's locks, outermost first. Hold them all across `fork`, with signals blocked.
-pub fn locks() -> [&'static RawLock; 5] {
-    [sweep::lock(), reporter::lock(), heap::lock(), modules::lock(), ranges::lock()]
+/// Every lock, outermost first. Hold them all across `fork`, with signals blocked. The engine's own come where a sweep
+/// may take them, and where they may be held while blocks are looked up.
+pub fn locks(of_engine: &[&'static RawLock]) -> alloc::vec::Vec<&'static RawLock> {
+    [&[sweep::lock(), reporter::lock()], of_engine, &[heap::lock(), modules::lock(), ranges::lock()]].concat()
 }

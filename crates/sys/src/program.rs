@@ -51,3 +51,17 @@ pub unsafe fn word(address: usize) -> usize {
     unsafe { core::arch::asm!("mov {}, [{}]", lateout(reg) value, in(reg) address, options(nostack, readonly, pure)) };
     value
 }
+
+/// As [`word`], for sixteen bytes.
+///
+/// # Safety
+/// They must be readable.
+#[inline(always)]
+pub unsafe fn vector(address: usize) -> [u8; 16] {
+    let value: core::arch::x86_64::__m128i;
+    // SAFETY: as for `word`. Any bits are bytes.
+    unsafe {
+        core::arch::asm!("movups {}, [{}]", lateout(xmm_reg) value, in(reg) address, options(nostack, readonly, pure));
+        core::mem::transmute(value)
+    }
+}

@@ -100,6 +100,10 @@ fn learn(address: usize) -> Rule {
 
 fn read(module: &Module, address: usize) -> Option<Rule> {
     let (header_start, segment) = module.unwind_tables.clone()?;
+    // A library that was unloaded without our knowledge is still listed.
+    if ![header_start, segment.end - 1].into_iter().all(memtether_sys::program::is_readable) {
+        return None;
+    }
     let from = |start: usize| {
         // SAFETY: the rest of a read-only segment of a module that has code on this thread's stack.
         segment

@@ -1,0 +1,69 @@
+//! The start of a thread, the unloading of a library, and the ways out of a process that skip its exit handlers.
+
+use crate::{libc, thread};
+use alloc::boxed::Box;
+use core::ffi::c_int;
+use memtether_checker::reporter;
+use memtether_sys::process;
+
+#[repr(C)]
+struct Start {
+    function: usize,
+    argument: usize,
+}
+
+/// It jumps to the program's function, so that no frame of ours is under it for `pthread_exit` to unwind.
+#[unsafe(naked)]
+extern "C" fn run_thread(start: *mut Start) {
+    extern "C" fn begin(start: Box<Start>) -> Start {
+        thread::begin(libc::own_stack);
+        *start
+    }
+    core::arch::naked_asm!(
+        ".cfi_startproc",
+        "push rax",
+        ".cfi_adjust_cfa_offset 8",
+        "call {begin}",
+        "pop rcx",
+        ".cfi_adjust_cfa_offset -8",
+        "mov rdi, rdx",
+        "jmp rax",
+        ".cfi_endproc",
+        begin = sym begin,
+    )
+}
+
+fn leave(status: c_int) -> ! {
+    process::exit(reporter::close(status).unwrap_or(status))
+}
+
+replace! {
+    fn pthread_create(handle: usize, attributes: usize, function: usize, argument: usize) -> c_int {
+        type Create = extern "C" fn(usize, usize, extern "C" fn(*mut Start), *mut Start) -> c_int;
+        let start = Box::into_raw(Box::new(Start { function, argument }));
+        let error = original!("pthread_create" as Create)(handle, attributes, run_thread, start);
+        if error != 0 {
+            // SAFETY: no thread has been given it.
+            drop(unsafe { Box::from_raw(start) });
+        }
+        error
+    }
+
+    fn _exit(status: c_int) -> ! {
+        leave(status)
+    }
+
+    #[allow(non_snake_case, reason = "it is libc's name")]
+    fn _Exit(status: c_int) -> ! {
+        leave(status)
+    }
+}
+
+#[cfg(not(feature = "static-link"))]
+replace! {
+    fn dlclose(handle: usize) -> c_int {
+        let result = original!("dlclose" as extern "C" fn(usize) -> c_int)(handle);
+        memtether_checker::modules::open().refresh();
+        result
+    }
+}

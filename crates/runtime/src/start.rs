@@ -1,0 +1,148 @@
+//! The process's start, its forks and its end.
+
+use crate::replaced::{limits, operators};
+use crate::{faults, libc, locals, shadow, strays, thread, trampoline};
+use alloc::{ffi::CString, string::String, vec::Vec};
+use core::ffi::{c_int, c_void};
+use core::ops::Range;
+use core::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
+use memtether_abi::{Checks, layout};
+use memtether_checker::reporter::{self, Setup};
+use memtether_checker::{Engine, heap};
+use memtether_options::Options;
+use memtether_sys::lock::{Lock, RawLock};
+use memtether_sys::process::{self, SignalsBlocked};
+use memtether_sys::{Errno, errno, linux, once::Once};
+
+static RESERVED: Once<()> = Once::new();
+static STARTED: AtomicBool = AtomicBool::new(false);
+static CHECKS: AtomicU32 = AtomicU32::new(0);
+/// The signal mask of the thread that is forking.
+static FORKING: Lock<Option<SignalsBlocked>> = Lock::new(None);
+
+struct Compiled;
+
+impl Engine for Compiled {
+    fn own_memory(&self, visit: &mut dyn FnMut(Range<usize>)) {
+        shadow::reserved().iter().cloned().chain([strays::memory()]).filter(|it| !it.is_empty()).for_each(visit);
+    }
+
+    fn ownership_changed(&self, range: Range<usize>) {
+        shadow::forget(range);
+    }
+
+    fn around_sweep(&self) {
+        strays::purge();
+    }
+}
+
+/// The first step, which needs nothing of libc: `malloc` can be called before any constructor.
+pub fn reserve_memory() {
+    RESERVED.get_or_init(|| {
+        if memtether_sys::allocator::Private::range().is_empty() {
+            refuse(Errno(errno::ENOMEM));
+        }
+        shadow::reserve()
+            .and_then(|()| memtether_checker::start(&Compiled, Some(layout::TABLE)))
+            .unwrap_or_else(|error| refuse(error));
+        thread::publish_offset();
+        trampoline::start();
+        locals::start();
+    });
+}
+
+fn refuse(Errno(error): Errno) -> ! {
+    let terabytes = limits::reserved() >> 40;
+    let is_capped = |resource| process::limits(resource)[0] != u64::MAX;
+    let remedy = match error {
+        errno::EEXIST => "something is already mapped at 2 GB; link the program with -pie",
+        _ if is_capped(linux::RLIMIT_AS) => "the address space is capped; run `ulimit -v unlimited` first",
+        _ if is_capped(linux::RLIMIT_DATA) => "the data segment is capped; run `ulimit -d unlimited` first",
+        _ => "the kernel refuses; set vm.overcommit_memory to 0 or 1",
+    };
+    process::fail(format_args!("cannot reserve {terabytes} TB of address space, which takes no memory: {remedy}"))
+}
+
+#[used]
+#[unsafe(link_section = ".init_array")]
+static CONSTRUCTOR: extern "C" fn() = start;
+
+/// The second step, at the first constructor.
+extern "C" fn start() {
+    if STARTED.swap(true, Relaxed) {
+        return;
+    }
+    thread::own();
+    reporter::start(|| {
+        let variable = libc::environment().find_map(|entry| {
+            entry.to_bytes().strip_prefix(memtether_options::VARIABLE.as_bytes())?.strip_prefix(b"=")
+        });
+        let options = Options::parse(&String::from_utf8_lossy(variable.unwrap_or_default()));
+        let options =
+            options.unwrap_or_else(|error| process::fail(format_args!("{}: {error}", memtether_options::VARIABLE)));
+        let (program, own_code) = locate_reporter();
+        Setup::new(options, program, libc::environment().map(CString::from), own_code)
+    });
+    faults::start();
+    limits::start();
+    operators::start();
+    libc::__register_atfork(before_fork, after_fork, in_forked_child, 0);
+    libc::on_exit(finish, 0);
+    let sample = libc::sample_block();
+    if heap::slot_at(sample).is_some() {
+        crate::replaced::malloc::free(sample);
+    } else {
+        reporter::notice("the heap is not watched: this process uses another `malloc` than memtether's");
+    }
+}
+
+pub fn add_checks(checks: Checks) {
+    start();
+    CHECKS.fetch_or(checks.0, Relaxed);
+}
+
+#[cfg(feature = "static-link")]
+fn locate_reporter() -> (CString, usize) {
+    // SAFETY: the driver links in a string of this name.
+    (unsafe { core::ffi::CStr::from_ptr(symbol!("__memtether_reporter", ".globl") as *const _) }.into(), 0)
+}
+
+/// It is beside this library.
+#[cfg(not(feature = "static-link"))]
+fn locate_reporter() -> (CString, usize) {
+    let own_code = start as extern "C" fn() as usize;
+    let mut path =
+        memtether_checker::modules::open().at(own_code).map(|module| module.path.clone()).unwrap_or_default();
+    path.truncate(path.iter().rposition(|&byte| byte == b'/').map_or(0, |slash| slash + 1));
+    path.extend(b"memtether-reporter");
+    (CString::new(path).unwrap_or_default(), own_code)
+}
+
+fn locks() -> Vec<&'static RawLock> {
+    memtether_checker::locks(&[thread::lock(), strays::lock()])
+}
+
+extern "C" fn before_fork() {
+    let signals = SignalsBlocked::new();
+    locks().into_iter().for_each(RawLock::acquire);
+    *FORKING.lock() = Some(signals);
+}
+
+extern "C" fn after_fork() {
+    let _signals = FORKING.lock().take();
+    // SAFETY: `before_fork` took them.
+    locks().into_iter().rev().for_each(|lock| unsafe { lock.release() });
+}
+
+extern "C" fn in_forked_child() {
+    after_fork();
+    reporter::forget_findings();
+}
+
+/// Registered before the program's own handlers and destructors, and so run after them.
+extern "C" fn finish(status: c_int, _: *mut c_void) {
+    if let Some(status) = reporter::close(status) {
+        // Libc lets a handler call it again, and goes on to flush the streams.
+        libc::exit(status);
+    }
+}

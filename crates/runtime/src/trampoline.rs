@@ -1,0 +1,121 @@
+//! The way into a slow path. It keeps every register but `r11`, so the fast path need not make room for the call.
+
+use core::arch::naked_asm;
+use core::arch::x86_64::{__cpuid, __cpuid_count};
+use core::sync::atomic::{AtomicU8, Ordering::Relaxed};
+use memtether_checker::stacks::Caller;
+
+const NO_AVX: u8 = 0;
+/// The processor can say whether the upper halves of the vector registers are in use.
+const AVX_IF_IN_USE: u8 = 1;
+const AVX: u8 = 2;
+
+static VECTORS: AtomicU8 = AtomicU8::new(NO_AVX);
+
+pub fn start() {
+    const OSXSAVE_AND_AVX: u32 = 0b11 << 27;
+    const XGETBV_IN_USE: u32 = 1 << 2;
+    if __cpuid(1).ecx & OSXSAVE_AND_AVX == OSXSAVE_AND_AVX {
+        VECTORS.store(if __cpuid_count(0xd, 1).eax & XGETBV_IN_USE != 0 { AVX_IF_IN_USE } else { AVX }, Relaxed);
+    }
+}
+
+/// What [`enter`] pushes.
+#[repr(C)]
+pub struct Saved {
+    pub arguments: [usize; 6],
+    r10: usize,
+    pub result: usize,
+    pub frame: usize,
+    return_address: usize,
+}
+
+impl Saved {
+    #[inline]
+    pub fn caller(&self) -> Caller {
+        // SAFETY: that field is where the call left it.
+        unsafe { Caller::of_call(&raw const self.return_address as usize, self.frame) }
+    }
+}
+
+/// Defines slow paths. The assembly in brackets runs first and may return by itself. It may use `r11` and the flags.
+macro_rules! slow_paths {
+    ($($(#[$doc:meta])* fn $name:ident($saved:ident, $arguments:pat) $([$($shortcut:literal),* ; $($operands:tt)*])? $body:block)*) => {$(
+        $(#[$doc])*
+        #[unsafe(naked)]
+        #[unsafe(export_name = concat!("__memtether_", stringify!($name)))]
+        extern "C" fn $name() {
+            extern "C" fn handle($saved: &mut crate::trampoline::Saved) {
+                let $arguments = $saved.arguments;
+                $body
+            }
+            core::arch::naked_asm!(
+                ".cfi_startproc",
+                $($($shortcut,)*)?
+                "lea r11, [rip + {handle}]",
+                "jmp {enter}",
+                ".cfi_endproc",
+                handle = sym handle,
+                enter = sym crate::trampoline::enter,
+                $($($operands)*)?
+            )
+        }
+    )*};
+}
+pub(crate) use slow_paths;
+
+/// Calls `r11` with the address of the saved registers.
+#[unsafe(naked)]
+pub extern "C" fn enter() {
+    naked_asm!(
+        ".cfi_startproc",
+        "push rbp",
+        ".cfi_def_cfa_offset 16",
+        ".cfi_offset rbp, -16",
+        "mov rbp, rsp",
+        ".cfi_def_cfa_register rbp",
+        ".irp register, rax, r10, r9, r8, rcx, rdx, rsi, rdi",
+        "push \\register",
+        ".endr",
+        "mov rdi, rsp",
+        "cmp byte ptr [rip + {vectors}], {if_in_use}",
+        "ja 3f",
+        "jb 2f",
+        "mov ecx, 1",
+        "xgetbv",
+        "test al, 4",
+        "jnz 3f",
+        "2:",
+        "and rsp, -16",
+        "sub rsp, 256",
+        ".irp number, 0,1,2,3,4,5,6,7,8,9,10,11,12,13,14,15",
+        "movaps [rsp + 16 * \\number], xmm\\number",
+        ".endr",
+        "call r11",
+        ".irp number, 0,1,2,3,4,5,6,7,8,9,10,11,12,13,14,15",
+        "movaps xmm\\number, [rsp + 16 * \\number]",
+        ".endr",
+        "jmp 4f",
+        "3:",
+        "and rsp, -32",
+        "sub rsp, 512",
+        ".irp number, 0,1,2,3,4,5,6,7,8,9,10,11,12,13,14,15",
+        "vmovaps [rsp + 32 * \\number], ymm\\number",
+        ".endr",
+        "vzeroupper",
+        "call r11",
+        ".irp number, 0,1,2,3,4,5,6,7,8,9,10,11,12,13,14,15",
+        "vmovaps ymm\\number, [rsp + 32 * \\number]",
+        ".endr",
+        "4:",
+        "lea rsp, [rbp - 64]",
+        ".irp register, rdi, rsi, rdx, rcx, r8, r9, r10, rax, rbp",
+        "pop \\register",
+        ".endr",
+        ".cfi_def_cfa rsp, 8",
+        "ret",
+        ".cfi_endproc",
+        vectors = sym VECTORS,
+        if_in_use = const AVX_IF_IN_USE,
+    )
+}
