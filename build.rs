@@ -58,7 +58,7 @@ const PAYLOADS: &[Payload] = &[
     },
     Payload { name: "wrapped.txt", feature: "cc-static", source: Source::Checkout("crates/runtime/wrapped.txt") },
     Payload { name: "include", feature: "cc", source: Source::Checkout("include") },
-    Payload { name: "pass/bridge", feature: "cc", source: Source::Checkout("crates/pass/bridge") },
+    Payload { name: "pass/bridge", feature: "cc", source: Source::Checkout("crates/llvm/bridge") },
     Payload {
         name: "pass/libpass.a",
         feature: "cc",

@@ -49,6 +49,7 @@ impl Build<'_> {
         if checked {
             command = memtether();
             command.arg(if cxx { "c++" } else { "cc" }).env("MEMTETHER_CLANG", self.clang);
+            command.arg("-fverify-intermediate-code");
             command.args(self.case.checks.iter().map(|checks| format!("--checks={checks}")));
         } else if gcc {
             command = Command::new(if cxx { "g++" } else { "gcc" });

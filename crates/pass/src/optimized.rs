@@ -1,0 +1,91 @@
+//! The last stage: adds the checks to optimised code.
+
+use crate::bounds;
+use crate::cfg::Cfg;
+use crate::globals::Globals;
+use crate::guards::Guards;
+use crate::locals::{self, Reaches};
+use crate::runtime::Entry;
+use crate::unit::Unit;
+use memtether_abi::Checks;
+use memtether_llvm::{Opcode, Place, Value};
+
+pub fn run(unit: &Unit) {
+    Entry::Pin.calls(unit).into_iter().for_each(|it| unit.erase(it));
+    let too_early = runs_before_the_runtime(unit);
+    let functions: Vec<_> =
+        unit.functions().into_iter().filter(|it| !it.is_declaration() && !too_early.contains(it)).collect();
+    Reaches::learn_parameters(unit, &functions);
+    let globals = Globals::pad(unit);
+    if unit.checks != Checks::UNDEFINED {
+        functions.iter().for_each(|&function| instrument(unit, function, &globals));
+    }
+    // Only now, as what a callee promised before it was instrumented still holds for the program's own memory.
+    for function in functions {
+        function.remove(Place::Function, unit.attributes.memory);
+        function.remove(Place::Function, unit.attributes.speculatable);
+    }
+    // ASan's pass comes next, and must find nothing to do.
+    unit.module.functions().for_each(|function| function.remove(Place::Function, unit.attributes.sanitize_address));
+    globals.register(unit);
+}
+
+fn instrument(unit: &Unit, function: Value, globals: &Globals) {
+    function.set("frame-pointer", "all");
+    make_room_after_invokes(unit, function);
+    locals::prepare(unit, function);
+    let cfg = Cfg::new(unit, function);
+    let mut guards = Guards::new(unit, function);
+    for instruction in cfg.nodes.iter().flat_map(|node| node.block.instructions()) {
+        globals.register_thread_local(unit, &mut guards, instruction);
+    }
+    let locals = locals::move_off_stack(unit, function, &cfg, &mut guards);
+    if unit.checks.has(Checks::ADDRESS) {
+        bounds::check(unit, function, &cfg, &locals, globals, &mut guards);
+    }
+    guards.finish();
+}
+
+/// Makes sure that code can be put after each call that may throw.
+fn make_room_after_invokes(unit: &Unit, function: Value) {
+    let mut has_changed = false;
+    for block in function
+        .blocks()
+        .filter(|it| matches!(it.terminator().opcode(), Opcode::Invoke | Opcode::CallBranch))
+        .collect::<Vec<_>>()
+    {
+        let next = block.terminator().successors().next().expect("it has a way on");
+        if next.predecessor_count() > 1 || next.first().opcode() == Opcode::Phi {
+            block.split_edge(next);
+            has_changed = true;
+        }
+    }
+    if has_changed {
+        unit.analyses.forget(function);
+    }
+}
+
+/// The dynamic linker calls the resolvers of indirect functions and the members of `.preinit_array` before any constructor.
+fn runs_before_the_runtime(unit: &Unit) -> Vec<Value> {
+    use memtether_llvm::ValueKind::{Array, Global, IndirectFunction};
+    fn is_early_user(user: Value) -> bool {
+        match user.kind() {
+            IndirectFunction => true,
+            Global => user.section() == b".preinit_array",
+            Array => user.users().any(is_early_user),
+            _ => false,
+        }
+    }
+    let mut early: Vec<_> =
+        unit.module.functions().filter(|it| it.has_body() && it.users().any(is_early_user)).collect();
+    let mut visited = 0;
+    while let Some(function) = early.get(visited).copied() {
+        visited += 1;
+        for callee in function.instructions().filter_map(Value::callee).filter(|callee| callee.has_body()) {
+            if !early.contains(&callee) {
+                early.push(callee);
+            }
+        }
+    }
+    early
+}

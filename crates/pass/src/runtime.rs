@@ -1,0 +1,160 @@
+//! The runtime's entry points and data, as compiled code reaches them.
+
+use crate::unit::Unit;
+use core::cell::RefCell;
+use core::ffi::CStr;
+use memtether_abi::layout::{self, GRANULE};
+use memtether_llvm::{Opcode, Place, Type, Value};
+use rustc_hash::FxHashMap;
+
+/// LLVM's `preserve_allcc`. A slow path that keeps every register costs the fast path nothing.
+const PRESERVE_ALL: u32 = 15;
+/// LLVM's encoding of `memory(inaccessiblemem: readwrite)`.
+const ONLY_OWN_MEMORY: u64 = 0b1100;
+const FS_SEGMENT: u32 = 257;
+const PREFIX: &[u8] = b"__memtether_";
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Style {
+    Ordinary,
+    Slow,
+    /// A slow path that is called before optimisation, which it must not get in the way of.
+    Early,
+    /// No function, but a note from one stage to a later one.
+    Marker,
+}
+
+macro_rules! entries {
+    ($($variant:ident $name:literal $signature:literal $style:ident,)*) => {
+        /// `crates/runtime/src/entries.rs` says what each does. In a signature, `w` is 64 bits, `i` is 32 and `p` is a
+        /// pointer; the result comes first.
+        #[derive(Clone, Copy, PartialEq, Eq, Hash)]
+        pub enum Entry { $($variant,)* }
+
+        impl Entry {
+            fn row(self) -> (&'static CStr, &'static str, Style) {
+                match self { $(Self::$variant => ($name, $signature, Style::$style),)* }
+            }
+        }
+    };
+}
+
+entries! {
+    Register c"__memtether_register" "-ipwpw" Ordinary,
+    Unregister c"__memtether_unregister" "-pw" Ordinary,
+    RegisterThreadLocal c"__memtether_register_thread_local" "-wwp" Slow,
+    Resolve c"__memtether_resolve" "iww" Slow,
+    Check c"__memtether_check" "-iwww" Slow,
+    CheckField c"__memtether_check_field" "-wwi" Slow,
+    CheckIndex c"__memtether_check_index" "-pwwwi" Early,
+    CheckIndices c"__memtether_check_indices" "-pwwwww" Early,
+    CheckMemoryCall c"__memtether_check_memory_call" "-pwiwiw" Slow,
+    Escape c"__memtether_escape" "-iwww" Slow,
+    EscapeField c"__memtether_escape_field" "-wwww" Slow,
+    Copied c"__memtether_copied" "-www" Slow,
+    BeforeCall c"__memtether_before_call" "-ppw" Ordinary,
+    AfterCall c"__memtether_after_call" "-ppww" Ordinary,
+    CheckMemberArgument c"__memtether_check_member_argument" "-ppwp" Ordinary,
+    FindLocalSlot c"__memtether_find_local_slot" "iii" Slow,
+    DynamicLocal c"__memtether_dynamic_local" "pppwwp" Ordinary,
+    ReleaseDynamicLocals c"__memtether_release_dynamic_locals" "-pw" Ordinary,
+    Unwound c"__memtether_unwound" "-" Ordinary,
+    Pin c"__memtether_pin" "-p" Marker,
+}
+
+#[derive(Default)]
+pub struct Declarations(RefCell<FxHashMap<Entry, Value>>);
+
+impl Entry {
+    /// Its calls anywhere in the module.
+    pub fn calls(self, unit: &Unit) -> Vec<Value> {
+        unit.module.function(self.row().0).map_or_else(Vec::new, |function| function.users().collect())
+    }
+}
+
+/// Whether a function is a part of a checker's runtime, and so returns, and leaves the program's memory alone.
+pub fn is_ours(function: Value) -> bool {
+    function.name().starts_with(PREFIX) || function.name().starts_with(b"__ubsan_")
+}
+
+impl Unit {
+    /// Calls the runtime. Each argument is converted to its parameter's type.
+    pub fn ask(&self, entry: Entry, arguments: &[Value]) -> Value {
+        let function = *self.declarations.0.borrow_mut().entry(entry).or_insert_with(|| self.declare(entry));
+        let convert = |(&argument, parameter): (&Value, Value)| match (argument.ty().is_pointer(), parameter.ty()) {
+            (true, ty) if ty == self.pointer => argument,
+            (true, _) => self.to_word(argument),
+            (false, ty) if ty == self.pointer => self.cast(Opcode::IntToPtr, argument, ty),
+            (false, ty) => self.resize(argument, ty),
+        };
+        let arguments: Vec<_> = arguments.iter().zip(function.parameters()).map(convert).collect();
+        let call = self.call(function, &arguments);
+        call.set_convention(function.convention());
+        // Merged calls would lose their lines.
+        call.add(Place::Function, self.attributes.no_merge, 0);
+        call
+    }
+
+    fn declare(&self, entry: Entry) -> Value {
+        let (name, signature, style) = entry.row();
+        if let Some(function) = self.module.function(name) {
+            return function;
+        }
+        let ty = |letter: char| match letter {
+            'w' => self.word,
+            'i' => self.int,
+            'b' => self.byte,
+            'p' => self.pointer,
+            _ => self.module.void(),
+        };
+        let types: Vec<_> = signature.chars().map(ty).collect();
+        let function = self.module.add_function(name, types[0].function(&types[1..]));
+        let add = |attribute, number| function.add(Place::Function, attribute, number);
+        add(self.attributes.no_unwind, 0);
+        // The dynamic linker's lazy path does not keep every register.
+        add(self.attributes.no_lazy_binding, 0);
+        if matches!(style, Style::Slow | Style::Early) {
+            function.set_convention(PRESERVE_ALL);
+            add(self.attributes.cold, 0);
+        }
+        if matches!(style, Style::Early | Style::Marker) {
+            for promise in [self.attributes.will_return, self.attributes.no_free, self.attributes.no_sync] {
+                add(promise, 0);
+            }
+            add(self.attributes.memory, ONLY_OWN_MEMORY);
+            function.set("call-inline-cost", "0");
+        }
+        function
+    }
+
+    /// The shadow's entry for an address. Unless the program is about to use that address, it may be any 64 bits.
+    pub fn shadow_entry(&self, address: Value, may_be_junk: bool) -> Value {
+        let unused = if may_be_junk { 64 - layout::ADDRESS_BITS } else { 0 };
+        let kept = if may_be_junk { self.shl(address, self.number(unused)) } else { address };
+        let granule = self.lshr(kept, self.number(unused + GRANULE.ilog2()));
+        self.read(self.int, self.index(self.int, self.module.address(layout::TABLE), granule))
+    }
+
+    /// The address of a field of a block's descriptor.
+    pub fn descriptor_field(&self, id: Value, offset: usize) -> Value {
+        self.index(self.word, self.module.address(layout::TABLE + offset), self.to_word(id))
+    }
+
+    pub fn block_start(&self, id: Value) -> Value {
+        self.read(self.word, self.descriptor_field(id, layout::descriptor::START))
+    }
+
+    pub fn block_end(&self, id: Value) -> Value {
+        self.read(self.word, self.descriptor_field(id, layout::descriptor::END))
+    }
+
+    pub fn runtime_variable(&self, ty: Type, address: usize) -> Value {
+        self.read(ty, self.module.address(address))
+    }
+
+    /// The address of a field of the runtime's thread-local block.
+    pub fn thread_field(&self, offset: usize) -> Value {
+        let block = self.runtime_variable(self.word, layout::THREAD_OFFSET);
+        self.cast(Opcode::IntToPtr, self.plus(block, offset as i64), self.module.pointer(FS_SEGMENT))
+    }
+}
