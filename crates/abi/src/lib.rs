@@ -11,8 +11,10 @@ extern crate alloc;
 
 pub mod layout;
 mod record;
+mod stamp;
 
 pub use record::Record;
+pub use stamp::Stamp;
 
 /// A block's identity: the offset of its descriptor from the start of the descriptor table, in eights of bytes.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]

@@ -90,3 +90,20 @@ pub fn new_others(count: usize) -> Option<Id> {
 pub(crate) fn new_for_heap(count: usize) -> Option<Id> {
     take(&NEXT_HEAP, count, Id::STRAY_MARK)
 }
+
+/// How many descriptors the heap has.
+pub(crate) fn heap_count() -> usize {
+    ((NEXT_HEAP.load(Relaxed) - Id::FIRST_HEAP.0) / Id::STEP) as usize
+}
+
+#[inline]
+pub(crate) fn heap_index(descriptor: &Descriptor) -> usize {
+    ((descriptor.id().0 - Id::FIRST_HEAP.0) / Id::STEP) as usize
+}
+
+/// The start of the heap block whose descriptor is at this address.
+pub(crate) fn heap_start_at(address: usize) -> Option<usize> {
+    let index =
+        address.checked_sub(core::ptr::from_ref(Descriptor::of(Id::FIRST_HEAP)) as usize)? / size_of::<Descriptor>();
+    (index < heap_count()).then(|| Descriptor::of(Id::FIRST_HEAP.after(index as u32)).start.get())
+}

@@ -12,6 +12,7 @@ pub mod descriptor;
 pub mod fences;
 pub mod fresh;
 pub mod heap;
+pub mod leaks;
 pub mod mappings;
 pub mod modules;
 pub mod ranges;
@@ -41,6 +42,17 @@ pub trait Engine: Sync {
 
     /// Called before and after each sweep, which lets freed blocks be reused.
     fn around_sweep(&self) {}
+
+    /// Whether the word at this address, which looks like a pointer, is only left over from an earlier use of the memory.
+    fn is_unwritten(&self, _word: usize) -> bool {
+        false
+    }
+
+    /// Visits the value of each pointer that is known to have left its heap block, with that block.
+    fn strays(&self, _visit: &mut dyn FnMut(usize, heap::Slot)) {}
+
+    /// Visits the program's pointers that only the engine's own memory holds just now.
+    fn held_pointers(&self, _visit: &mut dyn FnMut(usize)) {}
 }
 
 static ENGINE: Once<&'static dyn Engine> = Once::new();
@@ -80,5 +92,6 @@ impl Thread {
 /// Every lock, outermost first. Hold them all across `fork`, with signals blocked. The engine's own come where a sweep
 /// may take them, and where they may be held while blocks are looked up.
 pub fn locks(of_engine: &[&'static RawLock]) -> alloc::vec::Vec<&'static RawLock> {
-    [&[sweep::lock(), reporter::lock()], of_engine, &[heap::lock(), modules::lock(), ranges::lock()]].concat()
+    [&[sweep::lock(), reporter::lock()], of_engine, &[heap::lock(), modules::lock(), ranges::lock(), leaks::lock()]]
+        .concat()
 }

@@ -48,6 +48,16 @@ impl Modules {
         self.0.get(index)
     }
 
+    /// Where the loaded modules are whose file names start with one of these.
+    pub fn named(&mut self, names: &[&[u8]]) -> Vec<Range<usize>> {
+        self.refresh();
+        let has_name = |module: &&Module| {
+            let name = module.path.rsplit(|&byte| byte == b'/').next().unwrap_or_default();
+            module.generations.contains(&generation()) && names.iter().any(|start| name.starts_with(start))
+        };
+        self.0.iter().filter(has_name).map(|module| module.range.clone()).collect()
+    }
+
     fn index(&self, address: usize, generation: u32) -> Option<usize> {
         self.0.iter().rposition(|module| module.range.contains(&address) && module.generations.contains(&generation))
     }

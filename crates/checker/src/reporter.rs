@@ -92,7 +92,8 @@ fn is_new(place: u64) -> bool {
     true
 }
 
-pub fn send(findings: Vec<RawFinding>) {
+/// Returns how many were neither suppressed nor repeats.
+pub fn send(findings: Vec<RawFinding>) -> u32 {
     let unsent = findings.clone();
     SENDER.store(process::id(), Relaxed);
     let reported = exchange(Request { findings, ..Request::default() }).unwrap_or_else(|failure| {
@@ -100,6 +101,7 @@ pub fn send(findings: Vec<RawFinding>) {
         unsent.len() as u32
     });
     REPORTED.fetch_add(reported, Relaxed);
+    reported
 }
 
 /// Says something that is no finding, such as what cannot be watched.

@@ -5,7 +5,7 @@ use crate::{engine, ranges, space};
 use alloc::{vec, vec::Vec};
 use core::ops::Range;
 use memtether_abi::layout::ADDRESS_BITS;
-use memtether_sys::{PAGE, allocator::Private, maps::Maps, memory, program};
+use memtether_sys::{PAGE, allocator::Private, maps::Mapping, maps::Maps, memory, program};
 
 const WORD: usize = size_of::<usize>();
 const CHUNK: usize = 64 << 10;
@@ -17,7 +17,8 @@ pub struct Scanner<F> {
     found: F,
     /// 8 to see aligned words, or 1 to see those in packed structs too.
     step: usize,
-    skips_absent_pages: bool,
+    /// Whether a page that is not resident may matter.
+    reads_swap: bool,
     buffer: Vec<u8>,
     pub bytes_read: usize,
 }
@@ -25,7 +26,12 @@ pub struct Scanner<F> {
 impl<F: FnMut(usize, usize)> Scanner<F> {
     /// Sees aligned words in resident pages.
     pub fn quick(found: F) -> Self {
-        Self { found, step: WORD, skips_absent_pages: true, buffer: vec![0; CHUNK], bytes_read: 0 }
+        Self { found, step: WORD, reads_swap: false, buffer: vec![0; CHUNK], bytes_read: 0 }
+    }
+
+    /// Sees every page that has been written. A thorough one also sees unaligned words, and memory that was made read-only.
+    pub fn exact(found: F, is_thorough: bool) -> Self {
+        Self { step: if is_thorough { 1 } else { WORD }, reads_swap: memory::swap_is_used(), ..Self::quick(found) }
     }
 
     #[inline]
@@ -45,8 +51,16 @@ impl<F: FnMut(usize, usize)> Scanner<F> {
         let mut skipped = vec![space::range(), Private::range()];
         engine().own_memory(&mut |range| skipped.push(range));
         skipped.extend_from_slice(dead);
+        skipped.retain(|range| !range.is_empty());
         skipped.sort_unstable_by_key(|range| range.start);
-        for mapping in Maps::read().iter().filter(|it| it.readable && it.writable && !is_device(it.name)) {
+        skipped.dedup_by(|next, kept| {
+            let overlaps = next.start < kept.end;
+            kept.end = if overlaps { kept.end.max(next.end) } else { kept.end };
+            overlaps
+        });
+        let is_thorough = self.step < WORD;
+        let may_hold_pointers = |it: &Mapping| it.writable || is_thorough && may_have_been_written(it);
+        for mapping in Maps::read().iter().filter(|it| it.readable && may_hold_pointers(it) && !is_device(it.name)) {
             let mut rest = mapping.range;
             let first = skipped.partition_point(|range| range.end <= rest.start);
             for hole in skipped[first..].iter().take_while(|range| range.start < rest.end) {
@@ -56,6 +70,13 @@ impl<F: FnMut(usize, usize)> Scanner<F> {
             self.unsure(rest);
         }
         ranges::live_locals().into_iter().for_each(|local| self.unsure_if_large(local));
+    }
+
+    /// The variables of these modules.
+    pub fn writable_parts(&mut self, modules: &[Range<usize>]) {
+        for mapping in Maps::read().iter().filter(|it| it.readable && it.writable) {
+            modules.iter().for_each(|it| self.unsure(it.start.max(mapping.range.start)..it.end.min(mapping.range.end)));
+        }
     }
 
     /// A local of a page or more may be a fiber's stack, with a guard page.
@@ -83,10 +104,11 @@ impl<F: FnMut(usize, usize)> Scanner<F> {
     }
 
     fn present_parts(&mut self, range: Range<usize>, read: impl Fn(&mut Self, Range<usize>)) {
-        if self.skips_absent_pages && range.len() > PAGE {
-            memory::resident_parts(range, |part| read(self, part));
-        } else if !range.is_empty() {
-            read(self, range);
+        match range.len() {
+            0 => {}
+            1..=PAGE => read(self, range),
+            _ if self.reads_swap => memory::touched_parts(range, |part| read(self, part)),
+            _ => memory::resident_parts(range, |part| read(self, part)),
         }
     }
 
@@ -112,4 +134,10 @@ impl<F: FnMut(usize, usize)> Scanner<F> {
 /// Reading a device's registers can have effects. Shared anonymous memory is listed as `/dev/zero`.
 fn is_device(name: &[u8]) -> bool {
     name.starts_with(b"/dev/") && !name.starts_with(b"/dev/zero") && !name.starts_with(b"/dev/shm/")
+}
+
+/// Of a mapping that is read-only now. A file's is taken for a module's variables only if it is small.
+fn may_have_been_written(mapping: &Mapping) -> bool {
+    let is_variables = mapping.offset != 0 && !mapping.executable && !mapping.shared && mapping.range.len() <= SPARSE;
+    mapping.name.is_empty() || is_variables
 }

@@ -35,7 +35,7 @@ macro_rules! choice {
         $(, $variant:ident = $word:literal $(| $alias:literal)*)+ $(,)?
     }) => {
         $(#[doc = $doc])+
-        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
         pub enum $name {
             $first,
             $($variant,)+

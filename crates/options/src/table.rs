@@ -21,6 +21,9 @@ options! {
     gen_suppressions: bool = false,
     /// How many frames to record for each allocation and release.
     stack_depth: usize = 12,
+    /// Which blocks to report at exit. `possible` adds those that only pointers into their middle reach, and `reachable`
+    /// all that were not freed.
+    leaks: Leaks = Leaks::Definite,
     /// What `run` does with the program. `none` only translates it.
     tool: ToolName = ToolName::Memory,
     /// Under `run`, also check the programs that the program starts.
@@ -35,4 +38,9 @@ choice! {
 choice! {
     /// A tool of `memtether run`.
     ToolName { Memory = "memory" | "memcheck", None = "none" }
+}
+
+choice! {
+    /// Which blocks a leak check reports. Each choice includes those before it.
+    Leaks { No = "no" | "off" | "0", Definite = "definite" | "yes" | "1", Possible = "possible", Reachable = "reachable" | "all" }
 }

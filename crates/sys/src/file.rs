@@ -86,3 +86,24 @@ pub fn working_directory() -> Vec<u8> {
     path.truncate(with_terminator.map_or(0, |length| length - 1));
     path
 }
+
+/// The entries of a directory whose names are numbers, as those of threads and descriptors are.
+pub fn numbered_entries(directory: &CStr) -> Vec<u32> {
+    const LENGTH: usize = 16;
+    const NAME: usize = 19;
+    let (mut numbers, mut buffer) = (Vec::new(), alloc::vec![0u8; crate::PAGE]);
+    let Ok(directory) = File::open(directory) else { return numbers };
+    // SAFETY: the kernel writes within the buffer.
+    let read = |buffer: &mut [u8]| unsafe {
+        syscall(linux::__NR_getdents64, [directory.0, buffer.as_mut_ptr() as usize, buffer.len()])
+    };
+    while let Ok(count @ 1..) = read(&mut buffer) {
+        let mut rest = &buffer[..count];
+        while !rest.is_empty() {
+            let name = CStr::from_bytes_until_nul(&rest[NAME..]).ok().and_then(|name| name.to_str().ok());
+            numbers.extend(name.and_then(|name| name.parse::<u32>().ok()));
+            rest = &rest[u16::from_ne_bytes([rest[LENGTH], rest[LENGTH + 1]]).into()..];
+        }
+    }
+    numbers
+}

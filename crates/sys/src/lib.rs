@@ -16,6 +16,7 @@ pub mod process;
 pub mod program;
 pub mod stack;
 pub mod syscall;
+pub mod threads;
 
 pub use linux_raw_sys::{errno, general as linux};
 pub use syscall::Errno;

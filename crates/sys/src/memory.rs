@@ -80,14 +80,40 @@ pub fn resident_parts(range: Range<usize>, mut visit: impl FnMut(Range<usize>)) 
         if unsafe { syscall(linux::__NR_mincore, [start, pages * PAGE, resident.as_mut_ptr() as usize]) }.is_err() {
             continue;
         }
-        let mut at = start;
-        for run in resident[..pages].chunk_by(|a, b| a & 1 == b & 1) {
-            let end = at + run.len() * PAGE;
-            if run[0] & 1 == 1 {
-                visit(at.max(range.start)..end.min(range.end));
-            }
-            at = end;
+        visit_runs(start, &range, &resident[..pages], |page| page & 1 == 1, &mut visit);
+    }
+}
+
+/// As [`resident_parts`], with what is in swap too. Where that cannot be told, it is the whole range.
+pub fn touched_parts(range: Range<usize>, mut visit: impl FnMut(Range<usize>)) {
+    const PRESENT_OR_SWAPPED: u64 = 3 << 62;
+    let Ok(map) = crate::file::File::open(c"/proc/thread-self/pagemap") else { return visit(range) };
+    let mut entries = alloc::vec![0u64; 4096];
+    for start in (range.start / PAGE * PAGE..range.end).step_by(entries.len() * PAGE) {
+        let pages = (range.end - start).div_ceil(PAGE).min(entries.len());
+        let arguments = [map.descriptor(), entries.as_mut_ptr() as usize, pages * 8, start / PAGE * 8];
+        // SAFETY: the kernel writes one word for each page, and the buffer has that many.
+        if unsafe { syscall(linux::__NR_pread64, arguments) } != Ok(pages * 8) {
+            entries.fill(PRESENT_OR_SWAPPED);
         }
+        visit_runs(start, &range, &entries[..pages], |entry| entry & PRESENT_OR_SWAPPED != 0, &mut visit);
+    }
+}
+
+/// `pages` describes those from `start` on.
+fn visit_runs<T>(
+    mut start: usize,
+    range: &Range<usize>,
+    pages: &[T],
+    is_wanted: impl Fn(&T) -> bool,
+    visit: &mut impl FnMut(Range<usize>),
+) {
+    for run in pages.chunk_by(|a, b| is_wanted(a) == is_wanted(b)) {
+        let end = start + run.len() * PAGE;
+        if is_wanted(&run[0]) {
+            visit(start.max(range.start)..end.min(range.end));
+        }
+        start = end;
     }
 }
 

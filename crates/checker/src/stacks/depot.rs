@@ -50,6 +50,10 @@ impl StackId {
         self.contents().map_or("", |(node, _)| Function::NAMES[node.function as usize])
     }
 
+    pub(crate) fn generation(self) -> u32 {
+        self.contents().map_or(0, |(node, _)| node.generation)
+    }
+
     pub fn addresses(self) -> &'static [usize] {
         self.contents().map_or(&[], |(_, addresses)| addresses)
     }

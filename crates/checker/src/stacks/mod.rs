@@ -49,3 +49,11 @@ pub fn frames(addresses: &[usize]) -> raw::Stack {
     };
     addresses.iter().map(|&address| frame(address)).collect()
 }
+
+/// An address in code that ran after `earlier` was recorded, and that may have been unloaded since.
+pub(crate) fn frame_since(earlier: StackId, address: usize) -> raw::Stack {
+    let mut modules = modules::open();
+    modules.at(address);
+    let mut frames = (earlier.generation()..=modules::generation()).map(|then| modules.frame(address, then));
+    frames.find(|frame| frame.module.is_some()).into_iter().collect()
+}

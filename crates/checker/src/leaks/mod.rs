@@ -1,0 +1,130 @@
+//! The leak scan: which live blocks nothing points to, and which of those the rest were lost with.
+
+mod groups;
+mod reach;
+mod threads;
+
+pub use memtether_sys::threads::Running;
+pub use threads::note_thread;
+
+use crate::heap::{self, Flags};
+use crate::reporter;
+use alloc::vec::Vec;
+use core::ops::Range;
+use core::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use groups::Groups;
+use memtether_finding::raw::LeakClass;
+use memtether_options::Leaks;
+use memtether_sys::process::{self, SignalsBlocked};
+use memtether_sys::{maps::Maps, stack};
+use reach::{Graph, State};
+
+pub(crate) use threads::lock;
+
+/// The process that is checking. A thread must take signals while it waits, and a forked child must not wait at all.
+static CHECKING: AtomicU32 = AtomicU32::new(0);
+
+/// The program's threads. Only the part of a stack above its stack pointer is a root, so after `main` has returned, pass
+/// that thread with no registers and its stack pointer at the top.
+pub enum Threads<'a> {
+    /// The engine has stopped them all, and knows each one's own stack.
+    Stopped(&'a [(Running, Range<usize>)]),
+    /// This is the calling thread. The others are stopped with a signal if the scan needs their registers.
+    Caller(&'a Running),
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Amount {
+    pub blocks: u64,
+    pub bytes: u64,
+}
+
+impl Amount {
+    fn add(&mut self, other: Self) {
+        self.blocks += other.blocks;
+        self.bytes += other.bytes;
+    }
+
+    fn of(slot: heap::Slot) -> Self {
+        Self { blocks: 1, bytes: slot.size() as u64 }
+    }
+}
+
+/// What a check found, suppressed or not. Blocks that an earlier check found lost are in none of these.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Summary {
+    pub definite: Amount,
+    pub indirect: Amount,
+    /// Told apart from reachable blocks only if they were asked for.
+    pub possible: Amount,
+    pub reachable: Amount,
+    /// How many findings were not suppressed.
+    pub reported: u32,
+}
+
+/// Reports what the options ask for, as the process ends. Call it before [`reporter::close`].
+pub fn check_at_exit(threads: Threads) {
+    match reporter::options().map(|options| options.leaks) {
+        None | Some(Leaks::No) => {}
+        Some(wanted) => drop(check(threads, wanted)),
+    }
+}
+
+/// Reports the blocks that have been lost since the last check, and any others that are `wanted`.
+pub fn check(threads: Threads, wanted: Leaks) -> Summary {
+    if heap::live_blocks().next().is_none() {
+        return Summary::default();
+    }
+    while CHECKING.swap(process::id(), Relaxed) == process::id() {
+        memtether_sys::threads::nap();
+    }
+    let _signals = SignalsBlocked::new();
+    let summary = stack::on_spare(|| match find(threads, wanted) {
+        Ok(groups) => groups.report(wanted),
+        Err(obstacle) => {
+            reporter::notice(&alloc::format!("leaks were not looked for: {obstacle}"));
+            Summary::default()
+        }
+    });
+    CHECKING.store(0, Relaxed);
+    summary
+}
+
+fn find(threads: Threads, wanted: Leaks) -> Result<Groups, &'static str> {
+    if Maps::read().iter().next().is_none() {
+        return Err("/proc cannot be read");
+    }
+    let caller = match threads {
+        Threads::Stopped(all) => return Ok(sort(Graph::trace(all, wanted, true))),
+        Threads::Caller(caller) => caller,
+    };
+    let mut all = Vec::from([threads::with_stack(caller.clone())]);
+    if memtether_sys::threads::is_alone() {
+        return Ok(sort(Graph::trace(&all, wanted, true)));
+    }
+    // Running threads can make a block seem lost, but hardly the reverse. So a program with no leak is seldom disturbed.
+    let graph = Graph::trace(&all, wanted, false);
+    if wanted <= Leaks::Definite && graph.unreached().next().is_none() {
+        return Ok(sort(graph));
+    }
+    let others = memtether_sys::threads::stop_others().ok_or("a thread could not be stopped")?;
+    all.extend(others.running().map(threads::see_through_allocator).map(threads::with_stack));
+    Ok(sort(Graph::trace(&all, wanted, true)))
+}
+
+fn sort(mut graph: Graph) -> Groups {
+    let mut groups = Groups::default();
+    for (slot, state) in graph.blocks() {
+        match state {
+            State::Possible => groups.add(LeakClass::Possible, slot, Amount::default()),
+            State::Reachable => groups.add(LeakClass::Reachable, slot, Amount::default()),
+            _ => {}
+        }
+    }
+    let lost: Vec<_> = graph.unreached().collect();
+    for leader in graph.leaders(&lost) {
+        groups.add(if leader.is_in_cycle { LeakClass::Cycle } else { LeakClass::Definite }, leader.slot, leader.holds);
+    }
+    lost.into_iter().for_each(|slot| slot.add_flag(Flags::REPORTED));
+    groups
+}
