@@ -3,6 +3,7 @@
 /// The shadow has one four-byte entry for each granule. Every block starts on one, and has at least one after its end.
 pub const GRANULE: usize = 16;
 pub const ADDRESS_BITS: u32 = 47;
+pub const ADDRESS_MASK: usize = (1 << ADDRESS_BITS) - 1;
 
 /// The start of the shadow, and also of the descriptor table, which lies where the shadow's own shadow would.
 pub const TABLE: usize = 0x7fff_0000;
@@ -50,6 +51,5 @@ pub mod locals {
 pub mod thread {
     /// For each class of locals, the id of the slot to try next.
     pub const CURSORS: usize = 0;
-    pub const STATE: usize = CURSORS + super::locals::CLASSES * size_of::<u32>();
-    pub const SIZE: usize = STATE + 8;
+    pub const SIZE: usize = CURSORS + super::locals::CLASSES * size_of::<u32>();
 }

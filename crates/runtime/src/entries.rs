@@ -1,6 +1,5 @@
 //! The functions that compiled checks call. `crates/pass/src/runtime.rs` has their signatures.
 
-use crate::export::caller;
 use crate::judge::{KnownArray, Pointer};
 use crate::strays::{self, Place};
 use crate::trampoline::slow_paths;
@@ -8,6 +7,7 @@ use crate::{calls, globals, locals, thread};
 use memtether_abi::layout::{self, descriptor};
 use memtether_abi::{Bytes, Checks, Field, Global, Id, InitialStray};
 use memtether_contracts::{Argument, Class};
+use memtether_native::caller;
 
 fn id(register: usize) -> Id {
     Id(register as u32)
@@ -120,7 +120,7 @@ unsafe extern "C" fn __memtether_register(
     strays: *const InitialStray,
     stray_count: usize,
 ) {
-    crate::start::add_checks(checks);
+    crate::host::add_checks(checks);
     // SAFETY: the pass made both tables.
     unsafe { globals::register(table(rows, count), table(strays, stray_count)) };
 }

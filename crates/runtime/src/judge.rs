@@ -125,7 +125,7 @@ pub fn report(bad: BadAccess, caller: Caller, add_detail: impl FnOnce(&mut RawFi
         });
     });
     if bad.access == Access::Write && shadow::is_forbidden(bad.address) {
-        crate::faults::die(linux::SIGSEGV);
+        memtether_native::faults::die(linux::SIGSEGV);
     }
 }
 

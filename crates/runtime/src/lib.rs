@@ -1,42 +1,18 @@
-//! What a program built by `memtether cc` links: the slow paths of its compiled checks, and the functions of libc and
-//! libstdc++ that make and end blocks.
+//! What a program built by `memtether cc` links: the slow paths of its compiled checks, and the shadow.
 //!
 //! It must be built with frame pointers, by which each entry point finds its caller.
 #![no_std]
 
 extern crate alloc;
 
-#[macro_use]
-mod export;
-
 mod calls;
 mod entries;
-mod faults;
 mod globals;
+mod host;
 mod judge;
-mod libc;
 mod locals;
-mod replaced;
+mod sanitizers;
 mod shadow;
-mod start;
 mod strays;
 mod thread;
 mod trampoline;
-
-#[cfg(feature = "standalone")]
-mod standalone {
-    use memtether_sys::{allocator::Private, process};
-
-    #[global_allocator]
-    static ALLOCATOR: Private = Private;
-
-    #[panic_handler]
-    fn panic(information: &core::panic::PanicInfo) -> ! {
-        process::fail(format_args!("internal error: {information}"))
-    }
-
-    // The precompiled `alloc` names these, although nothing here unwinds.
-    core::arch::global_asm!(".weak rust_eh_personality", ".hidden rust_eh_personality", "rust_eh_personality: ud2");
-    #[cfg(not(feature = "static-link"))]
-    core::arch::global_asm!(".weak _Unwind_Resume", ".hidden _Unwind_Resume", "_Unwind_Resume: ud2");
-}

@@ -144,7 +144,7 @@ impl Rings {
         if stack.contains(&caller.stack_pointer) && is_too_deep() {
             release_orphans(on_stack(), caller);
             if is_too_deep() {
-                crate::faults::overflow(caller);
+                memtether_native::faults::overflow(caller);
             }
         }
     }
@@ -158,7 +158,7 @@ impl Rings {
         record: usize,
         caller: Caller,
     ) -> usize {
-        let Some(class) = locals::class_of(size, alignment) else { crate::faults::overflow(caller) };
+        let Some(class) = locals::class_of(size, alignment) else { memtether_native::faults::overflow(caller) };
         if size > FIRST_ROW_BYTES {
             self.check_depth(size, caller);
         }

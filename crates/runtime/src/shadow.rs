@@ -6,13 +6,14 @@ use alloc::vec::Vec;
 use core::ops::Range;
 use core::sync::atomic::{AtomicU8, AtomicU32, AtomicUsize, Ordering::Relaxed};
 use memtether_abi::Id;
-use memtether_abi::layout::{self, ADDRESS_BITS, GRANULE};
+use memtether_abi::layout::{self, GRANULE};
 use memtether_checker::block::NULL_LIMIT;
 use memtether_checker::descriptor::Descriptor;
 use memtether_checker::{heap, ranges, space};
 use memtether_sys::{Errno, PAGE, errno, maps::Maps, memory, once::Once};
 
-pub const ADDRESS_MASK: usize = (1 << ADDRESS_BITS) - 1;
+pub use layout::ADDRESS_MASK;
+
 pub const RANGE: Range<usize> = layout::VARIABLES..layout::TABLE_END;
 /// How much memory one page of the shadow is about.
 const SPAN: usize = PAGE / size_of::<Id>() * GRANULE;

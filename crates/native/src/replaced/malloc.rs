@@ -1,7 +1,7 @@
 //! `malloc` and its family.
 
 use crate::export::caller;
-use crate::{libc, strays, thread};
+use crate::{host, libc, thread};
 use core::ffi::c_int;
 use memtether_abi::layout::GRANULE;
 use memtether_checker::allocation::{Call, Function, Resized};
@@ -54,7 +54,7 @@ fn resize(caller: Caller, address: usize, size: usize) -> usize {
         Resized::Failed => or_no_memory(0),
         Resized::InPlace { slot, .. } => slot.start(),
         Resized::Moved { slot, from } => {
-            strays::copied(slot.start(), from.start, from.len().min(size), slot.start());
+            host().block_moved(from.start..from.start + from.len().min(size), slot.start());
             slot.start()
         }
     }

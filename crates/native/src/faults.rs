@@ -2,9 +2,10 @@
 //!
 //! A program that handles these signals itself keeps them.
 
-use crate::thread;
+use crate::{host, thread};
 use alloc::vec::Vec;
 use core::cell::OnceCell;
+use memtether_abi::layout::ADDRESS_MASK;
 use memtether_checker::block::{Block, NULL_LIMIT};
 use memtether_checker::reporter;
 use memtether_checker::stacks::Caller;
@@ -25,7 +26,7 @@ const WAS_WRITE: usize = 1 << 1;
 const WAS_FETCH: usize = 1 << 4;
 
 #[derive(Default)]
-pub struct SignalStack(OnceCell<Vec<u8>>);
+pub(crate) struct SignalStack(OnceCell<Vec<u8>>);
 
 /// The kernel's `stack_t`.
 type Description = [usize; 3];
@@ -57,7 +58,7 @@ impl SignalStack {
     }
 }
 
-pub fn start() {
+pub(crate) fn start() {
     /// The kernel insists on a function to return through, although `handle` never returns.
     const HAS_RESTORER: u32 = 0x0400_0000;
     let handler = handle as extern "C" fn(u32, usize, usize) -> ! as usize;
@@ -93,13 +94,18 @@ fn report(address: Option<usize>, error: usize, mut caller: Caller) {
     let state = thread::own();
     let (known, size) = state.last_bad_access.get();
     if size > 0
-        && address.map_or(known > crate::shadow::ADDRESS_MASK, |it| {
-            it.wrapping_sub(known / PAGE * PAGE) < size.saturating_add(2 * PAGE)
-        })
+        && address
+            .map_or(known > ADDRESS_MASK, |it| it.wrapping_sub(known / PAGE * PAGE) < size.saturating_add(2 * PAGE))
     {
         return;
     }
-    let access = if error & WAS_FETCH != 0 { Access::Execute } else { crate::judge::access(error & WAS_WRITE != 0) };
+    let access = if error & WAS_FETCH != 0 {
+        Access::Execute
+    } else if error & WAS_WRITE != 0 {
+        Access::Write
+    } else {
+        Access::Read
+    };
     if access == Access::Execute && program::is_readable(caller.stack_pointer) {
         // SAFETY: the call that led nowhere has just pushed its return address.
         caller = unsafe { Caller::of_call(caller.stack_pointer, caller.frame_pointer) };
@@ -107,7 +113,7 @@ fn report(address: Option<usize>, error: usize, mut caller: Caller) {
         overflow(caller);
     }
     // Looking up a pointer that is no address at all faults in the shadow, which says nothing of the pointer.
-    let address = address.filter(|_| access == Access::Execute || !crate::shadow::is_read_by(caller.address));
+    let address = address.filter(|_| access == Access::Execute || !host().is_lookup(caller.address));
     let kind = if address.is_some_and(|it| it < NULL_LIMIT) { Kind::NullDereference } else { Kind::WildAccess };
     reporter::report(&state.checker, caller, kind, |finding| {
         finding.event =

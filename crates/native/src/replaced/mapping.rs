@@ -1,9 +1,10 @@
 //! `mmap`, System V shared memory and their kin.
 
 use crate::export::caller;
-use crate::{libc, shadow, thread};
+use crate::{host, libc, thread};
 use core::ffi::c_int;
 use core::ops::Range;
+use memtether_abi::layout::ADDRESS_MASK;
 use memtether_checker::allocation::{self, Call, Function};
 use memtether_checker::mappings::{self, Mapped};
 use memtether_checker::reporter;
@@ -24,7 +25,7 @@ fn note(caller: Caller, function: Function, segment: Segment, bytes: Range<usize
 
 fn forget(start: usize, length: usize) {
     crate::start::reserve_memory();
-    if start.is_multiple_of(PAGE) && (1..shadow::ADDRESS_MASK).contains(&length) && start <= shadow::ADDRESS_MASK {
+    if start.is_multiple_of(PAGE) && (1..ADDRESS_MASK).contains(&length) && start <= ADDRESS_MASK {
         for gap in mappings::unmapping(start..start + length) {
             let _ = kernel(linux::__NR_munmap, [gap.start, gap.len()]);
         }
@@ -40,13 +41,13 @@ fn map(
     file: c_int,
     offset: usize,
 ) -> Result<usize, Errno> {
-    if flags & linux::MAP_FIXED != 0 && shadow::is_forbidden(hint) {
+    if flags & linux::MAP_FIXED != 0 && host().is_forbidden(hint) {
         reporter::notice("the program asked for a fixed mapping at an address that memtether uses, and was refused");
         return Err(Errno(errno::ENOMEM));
     }
     let is_anonymous = flags & linux::MAP_ANONYMOUS != 0;
     let is_block = flags & (linux::MAP_GROWSDOWN | linux::MAP_HUGETLB) == 0;
-    let has_gap = is_block && is_anonymous && hint == 0 && (1..shadow::ADDRESS_MASK).contains(&length);
+    let has_gap = is_block && is_anonymous && hint == 0 && (1..ADDRESS_MASK).contains(&length);
     let mapped_length = length + usize::from(has_gap) * PAGE;
     let start =
         kernel(linux::__NR_mmap, [hint, mapped_length, protection as usize, flags as usize, file as usize, offset])?;

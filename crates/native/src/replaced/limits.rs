@@ -1,6 +1,6 @@
 //! Hides our reservations from the limits that the program sets on its own address space.
 
-use crate::{libc, shadow};
+use crate::{host, libc};
 use core::ffi::c_int;
 use core::sync::atomic::Ordering::Relaxed;
 use memtether_checker::{allocation, space};
@@ -10,7 +10,7 @@ use memtether_sys::{allocator::Private, linux, process, program};
 type Limits = [u64; 2];
 
 pub fn reserved() -> u64 {
-    (shadow::RANGE.len() + space::LENGTH + space::REGION + Private::range().len()) as u64
+    (host().reserved_bytes() + space::LENGTH + space::REGION + Private::range().len()) as u64
 }
 
 fn counts_reservations(resource: u32) -> bool {

@@ -1,14 +1,12 @@
 //! The process's start, its forks and its end.
 
 use crate::replaced::{limits, operators};
-use crate::{faults, libc, locals, shadow, strays, thread, trampoline};
+use crate::{faults, host, libc, thread};
 use alloc::{ffi::CString, string::String, vec::Vec};
 use core::ffi::{c_int, c_void};
-use core::ops::Range;
-use core::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
-use memtether_abi::{Checks, layout};
+use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use memtether_checker::heap;
 use memtether_checker::reporter::{self, Setup};
-use memtether_checker::{Engine, heap};
 use memtether_options::Options;
 use memtether_sys::lock::{Lock, RawLock};
 use memtether_sys::process::{self, SignalsBlocked};
@@ -16,25 +14,8 @@ use memtether_sys::{Errno, errno, linux, once::Once};
 
 static RESERVED: Once<()> = Once::new();
 static STARTED: AtomicBool = AtomicBool::new(false);
-static CHECKS: AtomicU32 = AtomicU32::new(0);
 /// The signal mask of the thread that is forking.
 static FORKING: Lock<Option<SignalsBlocked>> = Lock::new(None);
-
-struct Compiled;
-
-impl Engine for Compiled {
-    fn own_memory(&self, visit: &mut dyn FnMut(Range<usize>)) {
-        shadow::reserved().iter().cloned().chain([strays::memory()]).filter(|it| !it.is_empty()).for_each(visit);
-    }
-
-    fn ownership_changed(&self, range: Range<usize>) {
-        shadow::forget(range);
-    }
-
-    fn around_sweep(&self) {
-        strays::purge();
-    }
-}
 
 /// The first step, which needs nothing of libc: `malloc` can be called before any constructor.
 pub fn reserve_memory() {
@@ -42,12 +23,7 @@ pub fn reserve_memory() {
         if memtether_sys::allocator::Private::range().is_empty() {
             refuse(Errno(errno::ENOMEM));
         }
-        shadow::reserve()
-            .and_then(|()| memtether_checker::start(&Compiled, Some(layout::TABLE)))
-            .unwrap_or_else(|error| refuse(error));
-        thread::publish_offset();
-        trampoline::start();
-        locals::start();
+        host().reserve().unwrap_or_else(|error| refuse(error));
     });
 }
 
@@ -68,7 +44,7 @@ fn refuse(Errno(error): Errno) -> ! {
 static CONSTRUCTOR: extern "C" fn() = start;
 
 /// The second step, at the first constructor.
-extern "C" fn start() {
+pub extern "C" fn start() {
     if STARTED.swap(true, Relaxed) {
         return;
     }
@@ -96,15 +72,11 @@ extern "C" fn start() {
     }
 }
 
-pub fn add_checks(checks: Checks) {
-    start();
-    CHECKS.fetch_or(checks.0, Relaxed);
-}
-
 #[cfg(feature = "static-link")]
 fn locate_reporter() -> (CString, usize) {
+    let path = symbol!("__memtether_reporter", ".globl");
     // SAFETY: the driver links in a string of this name.
-    (unsafe { core::ffi::CStr::from_ptr(symbol!("__memtether_reporter", ".globl") as *const _) }.into(), 0)
+    (unsafe { core::ffi::CStr::from_ptr(path as *const _) }.into(), 0)
 }
 
 /// It is beside this library.
@@ -119,7 +91,7 @@ fn locate_reporter() -> (CString, usize) {
 }
 
 fn locks() -> Vec<&'static RawLock> {
-    memtether_checker::locks(&[thread::lock(), strays::lock()])
+    memtether_checker::locks(&[alloc::vec![thread::lock()], host().locks()].concat())
 }
 
 extern "C" fn before_fork() {

@@ -1,0 +1,60 @@
+//! What the runtime of compiled checks and the library of `--light` do differently.
+
+use alloc::{boxed::Box, vec::Vec};
+use core::ops::Range;
+use memtether_sys::{Errno, lock::RawLock};
+
+use crate::thread::State;
+
+pub trait Host: Sync {
+    /// Reserves its own memory and starts the checker. Libc may not have started yet.
+    fn reserve(&self) -> Result<(), Errno>;
+
+    /// How much address space that takes, the checker's aside.
+    fn reserved_bytes(&self) -> usize {
+        0
+    }
+
+    /// Whether an address is in our own tables, where the program would natively have found nothing.
+    fn is_forbidden(&self, address: usize) -> bool;
+
+    /// Whether the instruction at an address reads our tables on the program's behalf.
+    fn is_lookup(&self, _instruction: usize) -> bool {
+        false
+    }
+
+    /// It may be the first field of something larger.
+    fn new_thread_state(&self) -> &'static State {
+        Box::leak(Box::default())
+    }
+
+    /// Called on the thread itself, with signals blocked.
+    fn thread_ended(&self, _state: &'static State) {}
+
+    /// Its locks, which are held across `fork`.
+    fn locks(&self) -> Vec<&'static RawLock> {
+        Vec::new()
+    }
+
+    /// `realloc` has moved these bytes, and freed their block.
+    fn block_moved(&self, _from: Range<usize>, _to: usize) {}
+}
+
+/// Names the library's [`Host`]. It is bound by the linker, so its methods are inlined into `malloc`.
+#[macro_export]
+macro_rules! install_host {
+    ($host:expr) => {
+        #[unsafe(no_mangle)]
+        fn __memtether_host() -> &'static dyn $crate::Host {
+            &$host
+        }
+    };
+}
+
+#[inline(always)]
+pub fn host() -> &'static dyn Host {
+    unsafe extern "Rust" {
+        safe fn __memtether_host() -> &'static dyn Host;
+    }
+    __memtether_host()
+}

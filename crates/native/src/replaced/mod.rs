@@ -1,0 +1,7 @@
+//! The functions of libc and libstdc++ that we define in their place.
+
+pub mod limits;
+pub mod malloc;
+mod mapping;
+pub mod operators;
+mod process;

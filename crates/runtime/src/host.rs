@@ -1,0 +1,74 @@
+//! What the checker and the replaced functions ask of this runtime.
+
+use crate::{locals, shadow, strays, thread, trampoline};
+use alloc::{vec, vec::Vec};
+use core::ops::Range;
+use core::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use memtether_abi::{Checks, layout};
+use memtether_checker::Engine;
+use memtether_native::{self as native, Host};
+use memtether_sys::{Errno, lock::RawLock};
+
+static CHECKS: AtomicU32 = AtomicU32::new(0);
+
+pub fn add_checks(checks: Checks) {
+    native::start::start();
+    CHECKS.fetch_or(checks.0, Relaxed);
+}
+
+struct Compiled;
+
+native::install_host!(Compiled);
+
+impl Engine for Compiled {
+    fn own_memory(&self, visit: &mut dyn FnMut(Range<usize>)) {
+        shadow::reserved().iter().cloned().chain([strays::memory()]).filter(|it| !it.is_empty()).for_each(visit);
+    }
+
+    fn ownership_changed(&self, range: Range<usize>) {
+        shadow::forget(range);
+    }
+
+    fn around_sweep(&self) {
+        strays::purge();
+    }
+}
+
+impl Host for Compiled {
+    fn reserve(&self) -> Result<(), Errno> {
+        shadow::reserve()?;
+        memtether_checker::start(&Compiled, Some(layout::TABLE))?;
+        thread::publish_offset();
+        trampoline::start();
+        locals::start();
+        Ok(())
+    }
+
+    fn reserved_bytes(&self) -> usize {
+        shadow::RANGE.len()
+    }
+
+    fn is_forbidden(&self, address: usize) -> bool {
+        shadow::is_forbidden(address)
+    }
+
+    fn is_lookup(&self, instruction: usize) -> bool {
+        shadow::is_read_by(instruction)
+    }
+
+    fn new_thread_state(&self) -> &'static native::thread::State {
+        thread::new_state()
+    }
+
+    fn thread_ended(&self, state: &'static native::thread::State) {
+        thread::end(state);
+    }
+
+    fn locks(&self) -> Vec<&'static RawLock> {
+        vec![strays::lock()]
+    }
+
+    fn block_moved(&self, from: Range<usize>, to: usize) {
+        strays::copied(to, from.start, from.len(), to);
+    }
+}
