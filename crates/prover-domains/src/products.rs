@@ -1,0 +1,92 @@
+//! Products of unknowns. Each product of two symbols is a symbol, tied to the others by multiplied inequalities.
+
+use crate::facts::{Definition, Facts, bound_inequalities};
+use crate::interval::Interval;
+use crate::linear::{Linear, Origin, Symbol};
+
+const MAX_PRODUCTS_IN_EXPRESSION: usize = 9;
+/// Larger factors in a relation would only make the solver overflow.
+const LARGEST_FACTOR: i128 = 1 << 33;
+const LARGEST_PRODUCT: Interval = Interval::new(-(1 << 96), 1 << 96);
+
+fn definition(x: Symbol, y: Symbol) -> Definition {
+    Definition::Product(x.min(y), x.max(y))
+}
+
+impl Facts {
+    /// The exact product, unless it is too large to keep.
+    pub fn multiply(&mut self, a: &Linear, b: &Linear) -> Option<Linear> {
+        for (known, other) in [(a, b), (b, a)] {
+            if let Some(factor) = self.constant(known) {
+                return Some(other * factor).filter(|product| !product.overflowed());
+            }
+        }
+        if a.terms().len() * b.terms().len() > MAX_PRODUCTS_IN_EXPRESSION {
+            return None;
+        }
+        let pairs: Vec<_> = a.symbols().flat_map(|x| b.symbols().map(move |y| (x, y))).collect();
+        for &(x, y) in &pairs {
+            if self.defined(&definition(x, y)).is_none() {
+                let range = self.range(&x.into()).times(self.range(&y.into()));
+                if !range.within(LARGEST_PRODUCT) {
+                    return None;
+                }
+                let product = self.bounded_symbol(range, Origin::Derived);
+                self.define(definition(x, y), product);
+            }
+        }
+        for (x, y) in pairs {
+            self.scale_inequalities(x, y);
+            self.scale_inequalities(y, x);
+        }
+        self.known_product(a, b)
+    }
+
+    /// The two symbols whose product `symbol` is.
+    pub fn factors(&self, symbol: Symbol) -> Option<(Symbol, Symbol)> {
+        self.definitions.iter().find_map(|entry| match entry {
+            (Definition::Product(x, y), product) if *product == symbol => Some((*x, *y)),
+            _ => None,
+        })
+    }
+
+    /// The product, if each product of symbols in it already has a symbol.
+    pub(crate) fn known_product(&self, a: &Linear, b: &Linear) -> Option<Linear> {
+        let mut sum = (b * a.constant()).plus_scaled(b.constant(), &a.direction());
+        for &(x, first) in a.terms() {
+            for &(y, second) in b.terms() {
+                let product = self.defined(&definition(x, y))?;
+                sum = sum.plus_scaled(i128::from(first) * i128::from(second), &product.into());
+            }
+        }
+        Some(sum).filter(|sum| !sum.overflowed())
+    }
+
+    /// The symbols that have been multiplied by `factor`.
+    pub(crate) fn cofactors(&self, factor: Symbol) -> Vec<Symbol> {
+        let other = |entry: &(Definition, Symbol)| match entry.0 {
+            Definition::Product(x, y) if x == factor => Some(y),
+            Definition::Product(x, y) if y == factor => Some(x),
+            _ => None,
+        };
+        self.definitions.iter().filter_map(other).collect()
+    }
+
+    /// Multiplies the inequalities on `x` by how far `y` is above its minimum.
+    fn scale_inequalities(&mut self, x: Symbol, y: Symbol) {
+        let mut inequalities = bound_inequalities(x, self.bounds_of(x)).to_vec();
+        inequalities.extend(self.relations.iter().filter(|relation| relation.coefficient(x) != 0).cloned());
+        for other in self.cofactors(y).into_iter().filter(|&other| other != x) {
+            let difference = Linear::from(x) - &other.into();
+            let range = self.range(&difference);
+            inequalities.extend([&difference - range.low, -difference + range.high]);
+        }
+        let excess = Linear::from(y) - self.range(&y.into()).low;
+        for inequality in inequalities {
+            let small = [&inequality, &excess].iter().all(|factor| factor.constant().abs() <= LARGEST_FACTOR);
+            if let Some(product) = self.known_product(&inequality, &excess).filter(|_| small) {
+                self.assume(&product);
+            }
+        }
+    }
+}
