@@ -3,12 +3,17 @@
 
 #[cfg(feature = "cc")]
 mod cc;
+#[cfg(any(feature = "cc", feature = "prove"))]
+#[cfg_attr(not(feature = "cc"), allow(dead_code))]
+mod clang;
 mod contracts;
 #[cfg(any(feature = "cc", feature = "run"))]
 mod data;
 mod doctor;
 mod help;
 mod manual;
+#[cfg(feature = "prove")]
+mod prove;
 #[cfg(feature = "run")]
 mod run;
 
@@ -40,6 +45,8 @@ const COMMANDS: &[Command] = &[
     Command { name: "run", summary: "Check an unmodified program", run: run::main },
 
     // Proving them.
+    #[cfg(feature = "prove")]
+    Command { name: "prove", summary: "Prove functions memory-safe without running them", run: prove::main },
 
     // Working with findings.
     Command { name: "report", summary: "Merge findings, and write text, HTML, SARIF or JUnit", run: memtether_report::report_main },

@@ -4,7 +4,6 @@
 
 mod arguments;
 mod checks;
-mod clang;
 mod compile;
 mod link;
 mod plugin;
@@ -16,9 +15,9 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result};
 
+use crate::clang::{self, Clang};
 use crate::data;
 use arguments::Request;
-use clang::Clang;
 
 const HELP: &str = "\
 Compile and link as clang does. The program that comes out checks itself.

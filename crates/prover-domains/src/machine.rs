@@ -128,6 +128,7 @@ impl Machine<'_> {
         let room = Interval::of_width(self.bits + SPARE_BITS);
         Ok(match result {
             Some(result) => match self.facts.constant(&result) {
+                Some(constant) if Interval::of_width(self.bits).contains(constant) => constant.into(),
                 Some(constant) => self.read_roughly(&constant.into(), likely),
                 None if self.facts.rough_range(&result).within(room) => result,
                 None => self.read_roughly(&result, likely),

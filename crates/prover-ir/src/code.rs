@@ -112,7 +112,7 @@ pub enum Lifetime {
 
 #[derive(Clone, Debug)]
 pub enum Op {
-    Copy(Operand),
+    Copy(Operand, Kind),
     /// Makes a block of `size * count` bytes on the stack. `variable` indexes [`Function::variables`].
     Allocate {
         size: u64,
@@ -192,7 +192,7 @@ impl Op {
     /// Calls `visit` on each operand that this reads.
     pub fn operands<'a>(&'a self, mut visit: impl FnMut(&'a Operand)) {
         match self {
-            Self::Copy(value)
+            Self::Copy(value, _)
             | Self::Allocate { count: value, .. }
             | Self::StartScope(value)
             | Self::EndScope(value)

@@ -337,9 +337,9 @@ impl<'a> Body<'_, 'a> {
                 };
                 let (from, to) = (bits(from)?, bits(self.kind(cursor)?)?);
                 let sign = if opcode == "sext" { Sign::Signed } else { Sign::Unsigned };
-                if from == to { Op::Copy(value) } else { Op::Resize { value, from, to, sign } }
+                if from == to { Op::Copy(value, Kind::Integer(to)) } else { Op::Resize { value, from, to, sign } }
             }
-            "freeze" => Op::Copy(self.typed(cursor)?.0),
+            "freeze" => self.typed(cursor).map(|(value, kind)| Op::Copy(value, kind))?,
             "select" => {
                 let (condition, Kind::Integer(1)) = self.typed(cursor)? else { return None };
                 let ((first, kind), (second, _)) = (self.typed(cursor)?, self.typed(cursor)?);
@@ -357,13 +357,13 @@ impl<'a> Body<'_, 'a> {
             "phi" => {
                 let (kind, carrier) = (self.kind(cursor)?, self.new_register());
                 while cursor.eat("[") {
-                    let copy = Op::Copy(self.operand(cursor, &kind)?);
+                    let copy = Op::Copy(self.operand(cursor, &kind)?, kind.clone());
                     let from = self.label(cursor.next())?;
                     self.moves.push((from, Instruction::new(copy, Some(carrier), Location::default())));
                     cursor.expect("]")?;
                     cursor.eat(",");
                 }
-                Op::Copy(Operand::Register(carrier))
+                Op::Copy(Operand::Register(carrier), kind)
             }
             "call" | "invoke" => self.call(cursor)?,
             _ => {
@@ -438,8 +438,8 @@ impl<'a> Body<'_, 'a> {
             "@llvm.lifetime.end" => Op::EndScope(arguments.pop()?.value),
             "@llvm.stacksave" => Op::SaveStack,
             "@llvm.stackrestore" => Op::RestoreStack(arguments.pop()?.value),
-            "@llvm.threadlocal.address" => Op::Copy(arguments.pop()?.value),
-            _ if name.starts_with("@llvm.expect.") => Op::Copy(arguments.into_iter().next()?.value),
+            "@llvm.threadlocal.address" => Op::Copy(arguments.pop()?.value, kind),
+            _ if name.starts_with("@llvm.expect.") => Op::Copy(arguments.into_iter().next()?.value, kind),
             _ => Op::Call { callee, arguments, kind },
         })
     }

@@ -18,6 +18,7 @@ mod promote;
 mod types;
 
 pub use code::*;
+pub use memtether_prover_domains::Sign;
 pub use module::{Global, Initializer, Module, ParseError};
 pub use program::{Definition, FunctionId, GlobalId, Program};
 pub use types::{Member, Type, TypeId, Types};

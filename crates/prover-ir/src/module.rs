@@ -39,7 +39,10 @@ pub struct Module {
     pub names: Vec<String>,
     pub functions: Vec<Function>,
     pub globals: Vec<Global>,
+    /// The files that [`crate::Location`]s name.
     pub files: Vec<PathBuf>,
+    /// All that the source includes, for whoever ran the compiler to fill in.
+    pub includes: Vec<PathBuf>,
     pub types: Types,
 }
 

@@ -68,9 +68,9 @@ fn rewrite(instruction: &mut Instruction, locals: &[Option<Local>]) -> bool {
         Op::Allocate { .. } => return local.in_memory && !local.scoped,
         Op::StartScope(_) if local.in_memory => (local.allocation.clone(), Some(register)),
         _ if local.in_memory => return true,
-        Op::StartScope(_) => (Op::Copy(Operand::Undefined), Some(register)),
-        Op::Load(_) => (Op::Copy(Operand::Register(register)), instruction.result),
-        Op::Store(_, value) => (Op::Copy(value.clone()), Some(register)),
+        Op::StartScope(_) => (Op::Copy(Operand::Undefined, Kind::Other(local.size)), Some(register)),
+        Op::Load(access) => (Op::Copy(Operand::Register(register), access.kind.clone()), instruction.result),
+        Op::Store(access, value) => (Op::Copy(value.clone(), access.kind.clone()), Some(register)),
         _ => return false,
     };
     true
@@ -92,7 +92,7 @@ pub(crate) fn likely_signs(
                 operation: Operation::Divide(sign) | Operation::Remainder(sign) | Operation::ShiftRight(sign),
                 ..
             } => Some(sign),
-            Op::Copy(_) | Op::Binary { .. } | Op::Select { .. } => {
+            Op::Copy(..) | Op::Binary { .. } | Op::Select { .. } => {
                 instruction.result.and_then(|result| signs[result as usize])
             }
             _ => None,

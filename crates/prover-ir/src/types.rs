@@ -101,10 +101,12 @@ impl Types {
     /// Whether the byte at `offset` may be part of an array's element.
     pub fn is_in_array(&self, ty: Option<TypeId>, offset: u64) -> bool {
         match self.resolve(ty) {
-            Some((_, Type::Record { members, .. })) => members.iter().filter(|one| one.offset <= offset).any(|member| {
-                let inner = offset - member.offset;
-                self.size(member.ty).is_none_or(|extent| inner < extent) && self.is_in_array(member.ty, inner)
-            }),
+            Some((_, Type::Record { members, .. })) => {
+                members.iter().filter(|one| one.offset <= offset).any(|member| {
+                    let inner = offset - member.offset;
+                    self.size(member.ty).is_none_or(|extent| inner < extent) && self.is_in_array(member.ty, inner)
+                })
+            }
             Some((_, Type::Array { .. })) | None => true,
             _ => false,
         }

@@ -13,7 +13,10 @@ fn a_local_is_a_register_unless_its_address_is_taken() {
     let body = "  %a = alloca i32\n  %b = alloca i32\n  store i32 1, ptr %a\n  store ptr %b, ptr %p\n  \
                 %v = load i32, ptr %a\n  ret i32 %v";
     let ops: Vec<_> = function(body).code.into_iter().map(|instruction| instruction.op).collect();
-    assert!(matches!(ops[..], [Op::Allocate { size: 4, .. }, Op::Copy(_), Op::Store(..), Op::Copy(_), Op::Return(_)]));
+    assert!(matches!(
+        ops[..],
+        [Op::Allocate { size: 4, .. }, Op::Copy(..), Op::Store(..), Op::Copy(..), Op::Return(_)]
+    ));
 }
 
 #[test]

@@ -1,0 +1,163 @@
+//! Matches the local blocks of two states by where they are pointed to from, and tells if their shapes are the same.
+
+use crate::block::{Block, BlockId, Count, Segment};
+use crate::contents::Background;
+use crate::state::State;
+use crate::value::{Data, Target, Value};
+use crate::world::World;
+use rustc_hash::{FxHashMap, FxHashSet};
+
+struct Aligner<'a> {
+    left: &'a State,
+    right: &'a State,
+    /// The left name of each matched block of the right state.
+    names: FxHashMap<BlockId, BlockId>,
+    taken: FxHashSet<BlockId>,
+    queue: Vec<(BlockId, BlockId)>,
+    alike: bool,
+}
+
+/// Whether two blocks can be joined into one.
+fn compatible(left: &Block, right: &Block) -> bool {
+    let nodes = |block: &Block| matches!(block.segment, Segment::Heap(_)) && block.count != Count::Many;
+    let same_count = match (&left.count, &right.count) {
+        (Count::Linked { links, hole }, Count::Linked { links: other, hole: gap }) => {
+            links == other && hole.is_some() == gap.is_some()
+        }
+        (left, right) => left == right,
+    };
+    let same_size = left.size.as_constant().is_some() && left.size == right.size;
+    same_count
+        && left.read_only == right.read_only
+        && (left.segment == right.segment || nodes(left) && nodes(right) && same_size)
+}
+
+fn is_local(target: &&Target) -> bool {
+    matches!(target, Target::Block(BlockId::Local(_)))
+}
+
+impl Aligner<'_> {
+    fn values(&mut self, left: Option<&Value>, right: Option<&Value>, in_heap: bool) {
+        let (left, right) = (left.unwrap_or(&Value::NOTHING), right.unwrap_or(&Value::NOTHING));
+        self.alike &= (left.unwritten == 0) == (right.unwritten == 0);
+        match (&left.data, &right.data) {
+            (Data::Parts(left), Data::Parts(right)) => {
+                left.iter().zip(right.iter()).for_each(|(a, b)| self.values(Some(&a.value), Some(&b.value), in_heap));
+            }
+            (left, right) => {
+                let targets = |data| if let &Data::Pointer(ref pointer) = data { &pointer.targets[..] } else { &[] };
+                self.alike &= self.targets(targets(left), targets(right), in_heap);
+            }
+        }
+    }
+
+    /// Returns whether the two sets match. In a node, a whole list or tree is as good as null.
+    fn targets(&mut self, left: &[Target], right: &[Target], in_heap: bool) -> bool {
+        let mut alike = left.iter().filter(|one| !is_local(one)).eq(right.iter().filter(|one| !is_local(one)));
+        let closed = |state: &State, id| in_heap && matches!(state.blocks[&id].count, Count::Linked { hole: None, .. });
+        let mut spare: Vec<_> = left.iter().filter(is_local).filter_map(|target| target.block()).collect();
+        for id in right.iter().filter(is_local).filter_map(|target| target.block()) {
+            let fits = |own: &BlockId| match self.names.get(&id) {
+                Some(name) => name == own,
+                None => !self.taken.contains(own) && compatible(&self.left.blocks[own], &self.right.blocks[&id]),
+            };
+            match spare.iter().position(|own| *own == id && fits(own)).or_else(|| spare.iter().position(fits)) {
+                Some(at) => self.pair(spare.remove(at), id),
+                None => alike &= closed(self.right, id) && !self.names.contains_key(&id),
+            }
+        }
+        alike && spare.iter().all(|&id| closed(self.left, id) && !self.taken.contains(&id))
+    }
+
+    fn pair(&mut self, left: BlockId, right: BlockId) {
+        if self.taken.insert(left) {
+            self.names.insert(right, left);
+            self.queue.push((left, right));
+        }
+    }
+
+    fn blocks(&mut self, left: &Block, right: &Block) {
+        self.alike &= left.life == right.life;
+        if left.hole().is_some() {
+            self.values(left.hole(), right.hole(), false);
+        }
+        let in_heap = matches!(left.segment, Segment::Heap(_) | Segment::Node(_));
+        let find =
+            |block: &'_ Block, offset| block.contents.fields.binary_search_by_key(&offset, |field| field.offset).ok();
+        let blank = |block: &Block| {
+            (block.contents.background != Background::Unwritten || !block.contents.layers.is_empty())
+                .then_some(Value::UNKNOWN)
+        };
+        // Elements of arrays, and what is only remembered, match where they can but never tell shapes apart.
+        for (own, other, is_left) in [(left, right, true), (right, left, false)] {
+            for field in &own.contents.fields {
+                let alike = self.alike;
+                match find(other, field.offset).map(|at| &other.contents.fields[at].value) {
+                    Some(peer) if is_left => self.values(Some(&field.value), Some(peer), in_heap),
+                    Some(_) => continue,
+                    None if is_left => self.values(Some(&field.value), blank(other).as_ref(), in_heap),
+                    None => self.values(blank(other).as_ref(), Some(&field.value), in_heap),
+                }
+                self.alike |= alike && (field.stride != 0 || field.redundant);
+            }
+        }
+        let mut layers: Vec<_> = right.contents.layers.iter().collect();
+        for layer in &left.contents.layers {
+            if let Some(at) = layers.iter().position(|peer| peer.pairs_with(layer)) {
+                self.targets(&layer.element.targets, &layers.remove(at).element.targets, false);
+            }
+        }
+    }
+
+    /// With `strict`, gives up at the first difference.
+    fn walk(&mut self, world: &World, strict: bool) {
+        for (left, right) in self.left.frames.iter().zip(&self.right.frames) {
+            left.0.iter().for_each(|(register, value)| self.values(Some(value), right.get(*register), false));
+            let extra = right.0.iter().filter(|entry| left.get(entry.0).is_none());
+            extra.for_each(|(_, value)| self.values(None, Some(value), false));
+        }
+        let lasting =
+            self.left.blocks.keys().chain(self.right.blocks.keys()).filter(|id| !matches!(id, BlockId::Local(_)));
+        lasting.for_each(|&id| self.pair(id, id));
+        let mut next = 0;
+        while let Some(&(left, right)) = self.queue.get(next).filter(|_| self.alike || !strict) {
+            next += 1;
+            self.blocks(&self.left.block(world, left), &self.right.block(world, right));
+        }
+    }
+}
+
+impl State {
+    fn aligner<'a>(&'a self, world: &World, other: &'a Self, strict: bool) -> Aligner<'a> {
+        let (names, taken, queue) = Default::default();
+        let mut aligner =
+            Aligner { left: self, right: other, names, taken, queue, alike: self.frames.len() == other.frames.len() };
+        aligner.walk(world, strict);
+        self.facts.charge(2 + aligner.queue.len());
+        aligner
+    }
+
+    /// Whether the two states have the same pointers, live blocks and written variables, whatever their numbers.
+    pub fn has_shape_of(&self, world: &World, other: &Self) -> bool {
+        self.aligner(world, other, true).alike
+    }
+
+    /// Renames the local blocks of `other`, so that one has a name from here only if it is to be joined with that.
+    pub(crate) fn align(&self, world: &World, other: &mut Self) {
+        let Aligner { mut names, mut taken, .. } = self.aligner(world, other, false);
+        for (&id, block) in &other.blocks {
+            if names.contains_key(&id) {
+                continue;
+            }
+            // A site has one summary of many blocks, wherever that is pointed to from.
+            let joinable = |(own, peer): &(&BlockId, &std::rc::Rc<Block>)| {
+                (**own == id || block.count == Count::Many) && !taken.contains(own) && compatible(peer, block)
+            };
+            let name = self.blocks.iter().find(joinable).map(|entry| *entry.0);
+            let name = name.unwrap_or_else(|| if self.blocks.contains_key(&id) { world.new_block_id() } else { id });
+            taken.insert(name);
+            names.insert(id, name);
+        }
+        other.rename_blocks(&names);
+    }
+}

@@ -1,0 +1,360 @@
+//! Joins two states, or finds that the first already covers the second.
+
+use crate::block::{Block, BlockId, Count, Life};
+use crate::contents::{Background, Cell, Contents, Field, Place};
+use crate::element::widen;
+use crate::layer::Layer;
+use crate::state::{Frame, State};
+use crate::text::Text;
+use crate::value::{Data, Part, Pointer, Target, Value, union};
+use crate::world::World;
+use memtether_prover_domains::{Effort, Facts, Linear, Merger, Origin, Side, Sign, Strategy, Substitution};
+use memtether_prover_ir::Kind;
+use std::collections::BTreeSet;
+use std::rc::Rc;
+
+/// How far a join goes beyond what it must.
+#[derive(Clone, Copy)]
+pub struct Widening<'a> {
+    pub numbers: Strategy<'a>,
+    /// Whether the ranges in layers that have grown are given up.
+    pub contents: bool,
+    pub effort: Effort,
+}
+
+pub enum Joined {
+    /// The first state covers the second, in which its own symbols have these values.
+    Covered(Substitution),
+    /// `numbers` tells whether those grew, and not just the contents of blocks.
+    Grew { state: State, numbers: bool },
+}
+
+struct Joiner<'a> {
+    merger: Merger<'a>,
+    left: &'a Facts,
+    right: &'a Facts,
+    widen_contents: bool,
+    /// Whether the result allows more than the left side did, numbers aside.
+    grew: bool,
+    /// The blocks whose pointers were lost.
+    lost: Vec<BlockId>,
+}
+
+impl State {
+    pub fn join(&self, world: &World, other: Self, effort: Effort) -> Self {
+        match self.widen(world, other, Widening { numbers: Strategy::Join, contents: false, effort }, false) {
+            Joined::Covered(_) => self.clone(),
+            Joined::Grew { state, .. } => state,
+        }
+    }
+
+    /// Without `test`, no time is spent on finding out whether this state covers the other.
+    pub fn widen(&self, world: &World, mut right: Self, how: Widening, test: bool) -> Joined {
+        let mut left = self.clone();
+        left.align(world, &mut right);
+        let ids: BTreeSet<_> = left.blocks.keys().chain(right.blocks.keys()).copied().collect();
+        let mut grew = !left.clobbers.covers(&right.clobbers);
+        for &id in &ids {
+            grew |= match_fields(world, id, &mut left, &mut right);
+        }
+        let merger = Merger::new(&left.facts, &right.facts);
+        let mut joiner = Joiner {
+            merger,
+            left: &left.facts,
+            right: &right.facts,
+            widen_contents: how.contents,
+            grew,
+            lost: Vec::new(),
+        };
+        let frames = left.frames.iter().zip(&right.frames).map(|(left, right)| joiner.frame(left, right)).collect();
+        let blocks =
+            ids.into_iter().map(|id| (id, joiner.any_block(left.blocks.get(&id), right.blocks.get(&id)))).collect();
+        let Joiner { merger, grew, lost, .. } = joiner;
+        left.facts.charge(4 + left.blocks.len() + left.frame().0.len() / 2);
+        let solved = merger.solve();
+        let inclusion = if test { solved.inclusion() } else { None };
+        let numbers = inclusion.is_none();
+        if let (Some(values), false) = (inclusion, grew) {
+            return Joined::Covered(values);
+        }
+        let mut clobbers = left.clobbers.clone();
+        if !Rc::ptr_eq(&clobbers, &right.clobbers) && !clobbers.covers(&right.clobbers) {
+            Rc::make_mut(&mut clobbers).add(&right.clobbers);
+        }
+        let mut state =
+            State { facts: solved.facts(how.numbers, how.effort), frames, blocks, clobbers, trail: left.trail };
+        state.change_numbers(|symbol| symbol.origin() == Origin::Pending, |number| *number = solved.resolve(number));
+        state.escape(lost);
+        Joined::Grew { state, numbers }
+    }
+}
+
+/// Gives a block the same fields in both states. Returns whether the left one had to forget something.
+fn match_fields(world: &World, id: BlockId, left: &mut State, right: &mut State) -> bool {
+    let is_missing = |state: &State| !state.blocks.contains_key(&id);
+    if matches!(id, BlockId::Local(_)) && (is_missing(left) || is_missing(right)) {
+        return false;
+    }
+    for state in [&mut *left, &mut *right] {
+        let block = state.block(world, id);
+        state.blocks.insert(id, block);
+    }
+    let places = |state: &State| {
+        state.blocks[&id].contents.fields.iter().map(|field| (field.offset, field.width)).collect::<Vec<_>>()
+    };
+    if Rc::ptr_eq(&left.blocks[&id], &right.blocks[&id]) || places(left) == places(right) {
+        return false;
+    }
+    let before = places(left);
+    supply_fields(world, id, left, right);
+    supply_fields(world, id, right, left);
+    let (own, other) = (places(left), places(right));
+    for (state, kept) in [(&mut *left, other), (right, own)] {
+        let lengths = state.lengths();
+        let (facts, block) = state.edit(world, id);
+        let is_lone = |field: &Field| !kept.contains(&(field.offset, field.width));
+        block.contents.spill(is_lone, facts, &lengths);
+        block.contents.fields.retain(|field| !is_lone(field));
+    }
+    places(left) != before
+}
+
+/// Gives `to` the fields that only `from` has, but not elements of arrays, which are better kept in layers.
+fn supply_fields(world: &World, id: BlockId, from: &State, to: &mut State) {
+    for field in from.blocks[&id].contents.fields.iter().filter(|field| !field.redundant && field.stride == 0) {
+        let block = to.block(world, id);
+        if !block.contents.overlapping(field.footprint().extent).is_empty() {
+            continue;
+        }
+        let (kind, sign) = match &field.value.data {
+            Data::Integer(number, bits) if u64::from(*bits) == field.width * 8 => (
+                Kind::Integer(*bits),
+                if from.facts.rough_range(number).low < 0 { Sign::Signed } else { Sign::Unsigned },
+            ),
+            Data::Pointer(_) => (Kind::Pointer, Sign::Unsigned),
+            _ => (world.kind_at(id, &field.offset.into(), field.width), Sign::Unsigned),
+        };
+        let place = Place { offset: field.offset.into(), stride: field.stride, tag: field.tag, member: None };
+        let known = to.read_known(world, id, &block, &place, &kind, sign);
+        let value = known.unwrap_or_else(|| to.read_summary(world, &block, &place, &kind, sign));
+        drop(block);
+        let (facts, block) = to.edit(world, id);
+        block.contents.set_field(Field { value, ..field.clone() }, facts);
+    }
+}
+
+impl Joiner<'_> {
+    fn keep(&mut self, value: &Value) {
+        value.each_number(&mut |number| self.merger.keep(number));
+    }
+
+    /// Merges a number that only one side has.
+    fn lone(&mut self, number: &Linear, side: Side) -> Linear {
+        let other = self.merger.counterpart(number, side);
+        if side == Side::Left { self.merger.exact(number, &other) } else { self.merger.exact(&other, number) }
+    }
+
+    fn frame(&mut self, left: &Rc<Frame>, right: &Rc<Frame>) -> Rc<Frame> {
+        if Rc::ptr_eq(left, right) && !left.values().any(has_several_targets) {
+            left.values().for_each(|value| self.keep(value));
+            return left.clone();
+        }
+        let mut registers: Vec<_> = left.0.iter().chain(&right.0).map(|entry| entry.0).collect();
+        registers.sort_unstable();
+        registers.dedup();
+        // Pairs come first, since they guide what stands in for a missing value.
+        registers.sort_by_key(|&register| {
+            [left, right].iter().any(|frame| frame.get(register).is_none_or(|value| value.data == Data::Nothing))
+        });
+        let value = |frame: &'_ Frame, register| frame.get(register).cloned().unwrap_or(Value::NOTHING);
+        let mut joined: Vec<_> =
+            registers.into_iter().map(|one| (one, self.value(&value(left, one), &value(right, one)))).collect();
+        joined.sort_by_key(|entry| entry.0);
+        Rc::new(Frame(joined))
+    }
+
+    fn value(&mut self, left: &Value, right: &Value) -> Value {
+        let unwritten = left.unwritten | right.unwritten;
+        self.grew |= unwritten != left.unwritten;
+        let same_layout = |a: &[Part], b: &[Part]| {
+            a.iter().map(|one| (one.offset, one.width)).eq(b.iter().map(|one| (one.offset, one.width)))
+        };
+        let data = match (&left.data, &right.data) {
+            (_, Data::Nothing) | (Data::Nothing, _) => {
+                let (mut value, side) =
+                    if right.data == Data::Nothing { (left.clone(), Side::Left) } else { (right.clone(), Side::Right) };
+                self.grew |= side == Side::Right;
+                value.change_numbers(&mut |number| *number = self.lone(number, side));
+                if let Data::Parts(parts) = &mut value.data {
+                    Rc::make_mut(parts).iter_mut().for_each(|part| part.value.unwritten = u64::MAX);
+                }
+                value.data
+            }
+            (Data::Integer(a, bits), Data::Integer(b, other)) if bits == other => {
+                Data::Integer(self.merger.wrapping(a, b, *bits), *bits)
+            }
+            (Data::Parts(a), Data::Parts(b)) if same_layout(a, b) => Data::Parts(
+                a.iter().zip(b.iter()).map(|(a, b)| Part { value: self.value(&a.value, &b.value), ..*a }).collect(),
+            ),
+            (Data::Pointer(_), Data::Pointer(_) | Data::Integer(..) | Data::Unknown)
+            | (Data::Integer(..), Data::Pointer(_)) => {
+                self.grew |= !matches!(left.data, Data::Pointer(_));
+                Data::Pointer(self.pointer(&left.as_pointer(self.left), &right.as_pointer(self.right)))
+            }
+            _ => {
+                self.grew |= left.data != Data::Unknown;
+                self.lost.extend(State::blocks_of([left, right]));
+                Data::Unknown
+            }
+        };
+        Value { data, unwritten }
+    }
+
+    fn pointer(&mut self, left: &Rc<Pointer>, right: &Rc<Pointer>) -> Rc<Pointer> {
+        if left.targets.len() <= 1 && left == right {
+            self.keep(&Data::Pointer(left.clone()).into());
+            return left.clone();
+        }
+        let mut targets = union(&left.targets, &right.targets);
+        if targets.contains(&Target::Unknown) {
+            self.lost.extend(targets.iter().filter_map(|target| target.block()));
+            targets = [Target::Unknown].into();
+        }
+        let present = self.merger.exact(&left.present, &right.present);
+        let (offset, member) = match (left.targets.is_empty(), right.targets.is_empty()) {
+            _ if targets.iter().all(|&target| target == Target::Unknown) => (0.into(), None),
+            (false, false) => {
+                let both = left.member.as_ref().zip(right.member.as_ref()).filter(|(a, b)| a.1 == b.1);
+                let offset = self.merger.wrapping(&left.offset, &right.offset, 64);
+                (offset, both.map(|(a, b)| (self.merger.wrapping(&a.0, &b.0, 64), a.1)))
+            }
+            (_, right_is_null) => {
+                let (own, side) = if right_is_null { (left, Side::Left) } else { (right, Side::Right) };
+                (self.lone(&own.offset, side), own.member.as_ref().map(|(start, size)| (self.lone(start, side), *size)))
+            }
+        };
+        let displaced = left.displaced || right.displaced;
+        self.grew |=
+            targets != left.targets || displaced != left.displaced || member.is_some() != left.member.is_some();
+        Rc::new(Pointer { targets, present, offset, member, displaced })
+    }
+
+    fn any_block(&mut self, left: Option<&Rc<Block>>, right: Option<&Rc<Block>>) -> Rc<Block> {
+        match (left, right) {
+            (Some(left), Some(right)) if Rc::ptr_eq(left, right) && !left.values().any(has_several_targets) => {
+                left.each_number(&mut |number| self.merger.keep(number));
+                left.clone()
+            }
+            (Some(left), Some(right)) => Rc::new(self.block(left, right)),
+            _ => {
+                let side = if left.is_some() { Side::Left } else { Side::Right };
+                let mut block = left.or(right).cloned().expect("the name came from one of the two states");
+                self.grew |= side == Side::Right;
+                Rc::make_mut(&mut block).change_numbers(&mut |number| *number = self.lone(number, side));
+                block
+            }
+        }
+    }
+
+    fn block(&mut self, left: &Block, right: &Block) -> Block {
+        let count = match (&left.count, left.hole().zip(right.hole())) {
+            (Count::Linked { links, .. }, Some((a, b))) => {
+                Count::Linked { links: links.clone(), hole: Some(self.value(a, b)) }
+            }
+            (count, _) => count.clone(),
+        };
+        let life = if left.life == right.life { left.life } else { Life::MaybeEnded };
+        let (open_ended, escaped) = (left.open_ended || right.open_ended, left.escaped || right.escaped);
+        self.grew |= (life, open_ended, escaped) != (left.life, left.open_ended, left.escaped);
+        let size = self.merger.exact(&left.size, &right.size);
+        Block { life, count, size, open_ended, escaped, contents: self.contents(left, right), ..*left }
+    }
+
+    fn contents(&mut self, left_block: &Block, right_block: &Block) -> Contents {
+        let (left, right) = (&left_block.contents, &right_block.contents);
+        let background = left.background.join(right.background);
+        let fields = left.fields.iter().zip(&right.fields).map(|(a, b)| {
+            self.grew |= a.redundant && !b.redundant;
+            Field { value: self.value(&a.value, &b.value), redundant: a.redundant && b.redundant, ..*a }
+        });
+        let fields = fields.collect();
+        let mut others: Vec<_> = right.layers.iter().collect();
+        let mut layers = Vec::new();
+        for layer in &left.layers {
+            // In the caller's memory, a layer only marks what is no longer as the caller left it.
+            let is_near = |peer: &Layer| peer.footprint.extent.overlaps(layer.footprint.extent);
+            let near = others.iter().position(|peer| peer.pairs_with(layer) && is_near(peer));
+            let any = || others.iter().position(|peer| peer.pairs_with(layer) && background != Background::Input);
+            let peer = near.or_else(any).map(|at| others.remove(at));
+            layers.push(self.layer(layer, peer, (Side::Left, &left_block.size)));
+        }
+        layers.extend(others.into_iter().map(|layer| self.layer(layer, None, (Side::Right, &right_block.size))));
+        let texts = paired(&left.texts, &right.texts, |a, b| a.end == b.end, |_, _| true).into_iter();
+        let texts: Vec<_> = texts
+            .map(|(a, b)| Text { start: self.merger.exact(&a.start, &b.start), end: self.merger.exact(&a.end, &b.end) })
+            .collect();
+        let cells =
+            paired(&left.recent, &right.recent, |a, b| a.offset == b.offset && a.width == b.width, |_, _| false)
+                .into_iter();
+        let recent: Vec<_> = cells
+            .map(|(a, b)| Cell {
+                offset: self.merger.exact(&a.offset, &b.offset),
+                width: a.width,
+                value: self.value(&a.value, &b.value),
+            })
+            .collect();
+        self.grew |= (background, layers.len(), texts.len(), recent.len())
+            != (left.background, left.layers.len(), left.texts.len(), left.recent.len());
+        Contents { background, fields, layers, texts, recent }
+    }
+
+    /// Joins a layer with its peer on the right, or else with nothing. `own` is its side and its block's size there.
+    fn layer(&mut self, layer: &Layer, peer: Option<&Layer>, own: (Side, &Linear)) -> Layer {
+        let mut joined = layer.clone();
+        if let Some(peer) = peer {
+            joined.element = layer.element.join(self.left, &peer.element, self.right);
+            joined.footprint.extent = layer.footprint.extent.hull(peer.footprint.extent);
+            if self.widen_contents {
+                joined.element.widen_from(&layer.element);
+                joined.footprint.extent = widen(layer.footprint.extent, joined.footprint.extent);
+            }
+            self.grew |= joined != *layer;
+        }
+        joined.element.ceilings.iter().for_each(|ceiling| self.merger.keep(ceiling));
+        joined.run = layer.run.as_ref().map(|run| {
+            let other = peer.and_then(|peer| peer.run.clone()).unwrap_or_else(|| {
+                // The other side has an empty run, at the end that this one grew from.
+                let downwards = run[0].as_constant() != Some(layer.lane.phase) && run[1] == own.1 + layer.lane.phase;
+                let at = self.merger.counterpart(&run[usize::from(downwards)], own.0);
+                [at.clone(), at]
+            });
+            let (left, right) = if own.0 == Side::Left { (run, &other) } else { (&other, run) };
+            [0, 1].map(|end| self.merger.exact(&left[end], &right[end]))
+        });
+        joined
+    }
+}
+
+/// A join gives such a pointer a new identity, since it may be a copy of another on one side only.
+fn has_several_targets(value: &Value) -> bool {
+    let mut found = false;
+    value.each_pointer(&mut |pointer| found |= pointer.targets.len() > 1);
+    found
+}
+
+/// Pairs items that are `same`, and then the newest of the rest that are `similar`. Keeps the left side's order.
+fn paired<'a, T>(
+    left: &'a [T],
+    right: &'a [T],
+    same: fn(&T, &T) -> bool,
+    similar: fn(&T, &T) -> bool,
+) -> Vec<(&'a T, &'a T)> {
+    let mut spare: Vec<_> = right.iter().collect();
+    let mut peers: Vec<Option<&T>> = vec![None; left.len()];
+    for matches in [same, similar] {
+        for (item, peer) in left.iter().zip(&mut peers).rev().filter(|entry| entry.1.is_none()) {
+            *peer = spare.iter().rposition(|other| matches(item, other)).map(|at| spare.remove(at));
+        }
+    }
+    left.iter().zip(peers).filter_map(|(item, peer)| Some((item, peer?))).collect()
+}

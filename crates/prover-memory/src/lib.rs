@@ -1,0 +1,34 @@
+//! The prover's abstract memory.
+//!
+//! A [`State`] holds registers and [`Block`]s, whose numbers are expressions of the numeric domain. A block's
+//! [`Contents`] describe single fields exactly, arrays by layers, and strings by their terminators. Lists and trees
+//! fold into one block. This crate reads, writes and joins; whether an access is allowed is not its business.
+
+#![forbid(unsafe_code)]
+
+mod align;
+mod block;
+mod contents;
+mod copy;
+mod element;
+mod havoc;
+mod join;
+mod layer;
+mod read;
+mod shape;
+mod state;
+mod text;
+mod value;
+mod world;
+
+pub use block::{Block, BlockId, Count, Library, Life, Segment, Site};
+pub use contents::{Background, Contents, Place};
+pub use element::Element;
+pub use havoc::Clobbers;
+pub use join::{Joined, Widening};
+pub use state::{Frame, State};
+pub use value::{Data, Part, Pointer, Target, Value};
+pub use world::{Input, InputId, Source, World, links_by_size};
+
+/// No block is larger than the address space.
+pub const LARGEST_BLOCK: i128 = 1 << 47;
