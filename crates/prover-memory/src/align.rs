@@ -3,7 +3,7 @@
 use crate::block::{Block, BlockId, Count, Segment};
 use crate::contents::Background;
 use crate::state::State;
-use crate::value::{Data, Target, Value};
+use crate::value::{Data, Target, Targets, Value};
 use crate::world::World;
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -45,8 +45,10 @@ impl Aligner<'_> {
                 left.iter().zip(right.iter()).for_each(|(a, b)| self.values(Some(&a.value), Some(&b.value), in_heap));
             }
             (left, right) => {
-                let targets = |data| if let &Data::Pointer(ref pointer) = data { &pointer.targets[..] } else { &[] };
-                self.alike &= self.targets(targets(left), targets(right), in_heap);
+                let targets = |data: &Data| {
+                    if let Data::Pointer(pointer) = data { pointer.targets.clone() } else { Targets::new() }
+                };
+                self.alike &= self.targets(&targets(left), &targets(right), in_heap);
             }
         }
     }

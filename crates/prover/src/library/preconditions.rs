@@ -83,6 +83,8 @@ impl<'a> Engine<'a> {
         let is_general = matches!(rule.effect, Effect::Requires(_) | Effect::Ensures(_));
         let is_late = matches!(rule.effect, Effect::Wrote { .. } | Effect::Ensures(_)) && rule.at.is_none();
         match rule.condition {
+            // An optional variadic argument may be left out.
+            _ if !is_general && rule.parameter >= call.arguments.len() => Ok(Some(false)),
             _ if is_late && !after || !is_general && call.checked[rule.parameter].is_absent => Ok(Some(false)),
             Some(condition) => self.truth(state, call, condition),
             None => Ok(Some(true)),
