@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode};
 
 use anyhow::{Context, Result, bail};
-use memtether_options::{Options, ToolName};
+use memtether_options::Options;
 
 use crate::data;
 
@@ -42,9 +42,6 @@ pub fn main(arguments: Vec<OsString>) -> Result<ExitCode> {
         eprintln!("memtether: cannot run {}: no such command is on PATH", name.display());
         return Ok(ExitCode::from(NOT_FOUND));
     };
-    if options.tool != ToolName::None {
-        bail!("the memory tool is not in this build; only `--tool=none` is");
-    }
     anchor_paths(&mut options)?;
     let mut engine = Command::new(data::directory()?.join(ENGINE));
     let error = engine.arg(program).arg(options.to_words()).arg(name).args(arguments).exec();

@@ -36,6 +36,10 @@ macro_rules! functions {
         impl Function {
             pub(crate) const NAMES: &[&str] = &[$($name,)*];
 
+            pub const fn name(self) -> &'static str {
+                Self::NAMES[self as usize]
+            }
+
             #[inline]
             pub const fn family(self) -> Family {
                 match self { $(Self::$variant => Family::$family,)* }
@@ -190,7 +194,7 @@ impl Call<'_> {
 
     fn report(&self, kind: Kind, address: usize, sized: Option<usize>) {
         reporter::report(self.thread, self.caller, kind, |finding| {
-            let function = Function::NAMES[self.function as usize].into();
+            let function = self.function.name().into();
             finding.event = Event::Release { function, address: address as u64, sized: sized.map(|size| size as u64) };
             finding.block = Block::at(address).filter(Block::was_ever_used).map(|block| block.describe());
         });

@@ -11,7 +11,8 @@ impl Tool for Nothing {}
 
 pub fn choose(options: &Options) -> &'static dyn Tool {
     match options.tool {
-        ToolName::Memory | ToolName::None => &Nothing,
+        ToolName::Memory => &memtether_memory_tool::MemoryTool,
+        ToolName::None => &Nothing,
     }
 }
 

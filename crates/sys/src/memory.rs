@@ -13,7 +13,7 @@ fn map(address: usize, length: usize, flags: u32) -> Result<usize, Errno> {
 }
 
 /// Keeps a vast and sparse mapping out of core dumps, and from being filled two megabytes at a time.
-fn keep_sparse(start: usize, length: usize) {
+pub fn keep_sparse(start: usize, length: usize) {
     for advice in [linux::MADV_DONTDUMP, linux::MADV_NOHUGEPAGE] {
         // SAFETY: neither piece of advice changes any memory.
         let _ = unsafe { syscall(linux::__NR_madvise, [start, length, advice as usize]) };

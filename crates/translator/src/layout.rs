@@ -44,11 +44,16 @@ pub(crate) fn reserve(with_shadow: bool) -> Result<(), Errno> {
 }
 
 fn reserve_shadow() -> Result<(), Errno> {
-    const ROOM_FOR_OUR_FIRST_STACK: usize = 2 << 20;
     memory::reserve_at(SHADOW..2 * SHADOW)?;
     // A stray access to the cache then faults at its check.
     // SAFETY: the cache has no shadow.
     unsafe { memory::protect(SHADOW + CACHE.start..SHADOW + CACHE.end, linux::PROT_NONE) }?;
+    fill_high_gaps()
+}
+
+/// Leaves the kernel no room to map anything where it would have no shadow.
+pub(crate) fn fill_high_gaps() -> Result<(), Errno> {
+    const ROOM_FOR_OUR_FIRST_STACK: usize = 2 << 20;
     let maps = Maps::read();
     maps.iter().next().ok_or(Errno(memtether_sys::errno::ENOENT))?;
     let mut free_from = 2 * SHADOW;

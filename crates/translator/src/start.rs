@@ -153,6 +153,9 @@ pub unsafe fn start(stack: *const usize, choose: fn(&Options) -> &'static dyn To
     tool.start(launch);
     let stack = load::load(&program, thread, auxiliary).unwrap_or_else(|error| refuse(launch, error.into()));
     drop(program);
+    if tool.wants_shadow() {
+        layout::fill_high_gaps().unwrap_or_else(|_| no_address_space());
+    }
     tool.thread_started(thread, stack);
     switch::run()
 }

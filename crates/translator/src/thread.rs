@@ -90,6 +90,8 @@ impl Home {
 }
 
 impl Thread {
+    pub const ARGUMENTS: [Reg; 6] = [Reg::Rdi, Reg::Rsi, Reg::Rdx, Reg::Rcx, Reg::R8, Reg::R9];
+
     pub(crate) fn shared(&self) -> &'static Shared {
         // SAFETY: a home is never freed, and this part of it is never borrowed mutably.
         unsafe { &(*self.home).shared }
@@ -127,7 +129,7 @@ impl Thread {
 
     /// The first six integer arguments, at a function's first instruction.
     pub fn arguments(&self) -> [usize; 6] {
-        [Reg::Rdi, Reg::Rsi, Reg::Rdx, Reg::Rcx, Reg::R8, Reg::R9].map(|register| self[register])
+        Self::ARGUMENTS.map(|register| self[register])
     }
 
     /// The address of the tool's own data for this thread: 16 KiB, aligned to 64.

@@ -6,7 +6,7 @@ mod walk;
 
 pub use depot::StackId;
 pub(crate) use rules::forget_rules;
-pub use walk::Caller;
+pub use walk::{Caller, callers};
 
 use crate::allocation::Function;
 use crate::{Thread, modules};

@@ -62,29 +62,40 @@ pub fn walk<'a>(thread: &Thread, mut at: Caller, room: &'a mut [MaybeUninit<usiz
         room[depth].write(at.address);
         hash = mix(hash, at.address);
         depth += 1;
-        let caller = if rules::is_known_to_have_frame_pointer(at.address) {
-            leave_frame(at, top, at.frame_pointer.wrapping_add(16), 2)
-        } else {
-            match rules::rule_at(at.address) {
-                Rule::FramePointer => leave_frame(at, top, at.frame_pointer.wrapping_add(16), 2),
-                Rule::Offset { from_rbp, words, saved_at } => {
-                    let base = if from_rbp { at.frame_pointer } else { at.stack_pointer };
-                    leave_frame(at, top, base.wrapping_add(words as usize * 8), saved_at as usize)
-                }
-                Rule::Signal if at.stack_pointer + CONTEXT_RIP < top => {
-                    // SAFETY: the module's invariant.
-                    let interrupted = unsafe { Caller::of_context(at.stack_pointer) };
-                    top = stack_top(thread, interrupted.stack_pointer);
-                    Some(interrupted)
-                }
-                Rule::Signal | Rule::Outermost => None,
-            }
-        };
-        let Some(caller) = caller else { break };
+        let Some(caller) = step(thread, at, &mut top) else { break };
         at = caller;
     }
     // SAFETY: that many have been written.
     (unsafe { room[..depth].assume_init_ref() }, hash)
+}
+
+/// The frames outside the one at `at`.
+#[inline]
+pub fn callers(thread: &Thread, mut at: Caller) -> impl Iterator<Item = Caller> {
+    let mut top = stack_top(thread, at.stack_pointer);
+    core::iter::from_fn(move || step(thread, at, &mut top).inspect(|&caller| at = caller))
+}
+
+#[inline(always)]
+fn step(thread: &Thread, at: Caller, top: &mut usize) -> Option<Caller> {
+    if rules::is_known_to_have_frame_pointer(at.address) {
+        leave_frame(at, *top, at.frame_pointer.wrapping_add(16), 2)
+    } else {
+        match rules::rule_at(at.address) {
+            Rule::FramePointer => leave_frame(at, *top, at.frame_pointer.wrapping_add(16), 2),
+            Rule::Offset { from_rbp, words, saved_at } => {
+                let base = if from_rbp { at.frame_pointer } else { at.stack_pointer };
+                leave_frame(at, *top, base.wrapping_add(words as usize * 8), saved_at as usize)
+            }
+            Rule::Signal if at.stack_pointer + CONTEXT_RIP < *top => {
+                // SAFETY: the module's invariant.
+                let interrupted = unsafe { Caller::of_context(at.stack_pointer) };
+                *top = stack_top(thread, interrupted.stack_pointer);
+                Some(interrupted)
+            }
+            Rule::Signal | Rule::Outermost => None,
+        }
+    }
 }
 
 #[inline(always)]

@@ -3,14 +3,14 @@
 use super::program::{Problem, status};
 use crate::regions::{Backing, Region};
 use crate::{code, layout, memory};
-use alloc::ffi::CString;
+use alloc::{ffi::CString, sync::Arc};
 use core::ffi::CStr;
 use core::ops::Range;
 use memtether_sys::linux::{self, MAP_ANONYMOUS, MAP_FIXED, MAP_PRIVATE, PROT_EXEC, PROT_READ, PROT_WRITE};
 use memtether_sys::{Errno, PAGE, errno, syscall::syscall};
 use object::LittleEndian as LE;
 use object::elf::{self, FileHeader64, ProgramHeader64};
-use object::read::elf::{FileHeader, ProgramHeader, Sym};
+use object::read::elf::{FileHeader, ProgramHeader, SectionHeader, Sym};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Role {
@@ -27,7 +27,26 @@ pub struct Image<'a> {
     /// What was added to the addresses in its file.
     pub bias: usize,
     pub range: Range<usize>,
-    elf: &'a Elf,
+    elf: &'a Arc<Elf>,
+}
+
+/// An image's whole file, which stays mapped for as long as this is kept.
+pub struct ImageFile(Arc<Elf>);
+
+impl ImageFile {
+    /// Everything that it defines, unless it has been stripped.
+    pub fn symbols(&self, bias: usize) -> impl Iterator<Item = Symbol<'_>> {
+        self.0.symbols(false, bias)
+    }
+
+    /// A section's addresses, as the file numbers them, and its bytes. There is none if it is compressed.
+    pub fn section(&self, name: &str) -> Option<(Range<usize>, &[u8])> {
+        let bytes = self.0.bytes();
+        let (_, section) = self.0.header().sections(LE, bytes).ok()?.section_by_name(LE, name.as_bytes())?;
+        section.compression(LE, bytes).ok()?.is_none().then_some(())?;
+        let start = section.sh_addr(LE) as usize;
+        Some((start..start.saturating_add(section.sh_size(LE) as usize), section.data(LE, bytes).ok()?))
+    }
 }
 
 pub struct Symbol<'a> {
@@ -50,9 +69,23 @@ impl<'a> Symbol<'a> {
     pub fn name(&self) -> &'a [u8] {
         CStr::from_bytes_until_nul(self.strings).map_or(&[], CStr::to_bytes)
     }
+
+    #[inline]
+    pub fn starts_with(&self, prefix: &str) -> bool {
+        self.strings.first() == prefix.as_bytes().first() && self.strings.starts_with(prefix.as_bytes())
+    }
+
+    #[inline]
+    pub fn is_named(&self, name: &str) -> bool {
+        self.starts_with(name) && self.strings.get(name.len()) == Some(&0)
+    }
 }
 
 impl Image<'_> {
+    pub fn file(&self) -> ImageFile {
+        ImageFile(self.elf.clone())
+    }
+
     /// What it exports.
     pub fn dynamic_symbols(&self) -> impl Iterator<Item = Symbol<'_>> {
         self.elf.symbols(true, self.bias)
@@ -96,7 +129,7 @@ fn addresses(segment: &ProgramHeader64<LE>) -> Range<usize> {
 }
 
 impl Elf {
-    pub fn view(descriptor: usize) -> Result<Self, Problem> {
+    pub fn view(descriptor: usize) -> Result<Arc<Self>, Problem> {
         let length = (status(descriptor)?.st_size as usize).max(1);
         let start = map(0, length, PROT_READ, 0, Some((descriptor, 0)))?;
         let elf =
@@ -111,7 +144,7 @@ impl Elf {
             Ok(header) if header.e_machine(LE) == elf::EM_X86_64 => {
                 let is_runnable = [elf::ET_EXEC, elf::ET_DYN].contains(&header.e_type(LE)) && elf.loaded().count() > 0;
                 if is_runnable {
-                    Ok(elf)
+                    Ok(Arc::new(elf))
                 } else {
                     Err(Problem::Unsupported("it is an ELF file, but not an executable"))
                 }
@@ -169,14 +202,13 @@ impl Elf {
             .then(|| address.wrapping_sub(addresses(code).start / PAGE * PAGE))
     }
 
-    pub fn image(&self, bias: usize, role: Role) -> Image<'_> {
+    pub fn image(self: &Arc<Self>, bias: usize, role: Role) -> Image<'_> {
         let range = self.extent().start.wrapping_add(bias)..self.extent().end.wrapping_add(bias);
         Image { path: self.path.to_bytes(), role, bias, range, elf: self }
     }
 
     /// The symbols of one table, and its strings.
     fn table(&self, is_dynamic: bool) -> Option<(&[elf::Sym64<LE>], &[u8])> {
-        use object::read::elf::SectionHeader;
         let sections = self.header().sections(LE, self.bytes()).ok()?;
         let table =
             sections.symbols(LE, self.bytes(), if is_dynamic { elf::SHT_DYNSYM } else { elf::SHT_SYMTAB }).ok()?;

@@ -5,7 +5,7 @@ mod launch;
 mod program;
 mod stack;
 
-pub use elf::{Image, Role, Symbol, SymbolKind};
+pub use elf::{Image, ImageFile, Role, Symbol, SymbolKind};
 pub use launch::Launch;
 pub(crate) use launch::launch;
 pub(crate) use program::{Problem, Program};
@@ -71,9 +71,21 @@ pub(crate) fn announce_library(descriptor: usize, offset: usize, address: usize)
     }
 }
 
-/// Makes code of the tool's own runnable by the program. It must read and write only what the program could.
-pub fn lend_code(range: Range<usize>) {
-    code::open().remap(range, Some(Region { protection: linux::PROT_READ | linux::PROT_EXEC, backing: Backing::File }));
+/// Maps a tool's own code for the program to run, and returns its address.
+pub fn add_code(bytes: &[u8]) -> Result<usize, Errno> {
+    let (mut cache, length) = (code::open(), bytes.len().next_multiple_of(memtether_sys::PAGE));
+    let start = memtether_sys::memory::reserve_near(cache.regions.near_place(length), length)?;
+    crate::memory::write_bytes(start, bytes)?;
+    let protection = linux::PROT_READ | linux::PROT_EXEC;
+    // SAFETY: the pages are new.
+    unsafe { memtether_sys::memory::protect(start..start + length, protection) }?;
+    cache.remap(start..start + length, Some(Region { protection, backing: Backing::File }));
+    Ok(start)
+}
+
+/// Whether the program could run what is at this address.
+pub fn is_code(address: usize) -> bool {
+    code::open().regions.at(address).is_some_and(|(_, region)| region.is_executable())
 }
 
 pub(crate) fn path_of(descriptor: usize) -> Option<CString> {

@@ -1,7 +1,7 @@
 //! Finding out what a path would run: an ELF file and its dynamic linker, perhaps after some scripts.
 
 use super::elf::Elf;
-use alloc::{borrow::ToOwned, ffi::CString, vec::Vec};
+use alloc::{borrow::ToOwned, ffi::CString, sync::Arc, vec::Vec};
 use core::ffi::CStr;
 use memtether_sys::{Errno, errno, file::File, linux, syscall::syscall};
 
@@ -21,8 +21,8 @@ impl From<Errno> for Problem {
 }
 
 pub struct Program {
-    pub(super) elf: Elf,
-    pub(super) linker: Option<Elf>,
+    pub(super) elf: Arc<Elf>,
+    pub(super) linker: Option<Arc<Elf>>,
     /// What takes the place of the first argument, if the path is a script's.
     script_arguments: Vec<CString>,
     /// Open for as long as the files may be mapped.

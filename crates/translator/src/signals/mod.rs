@@ -72,8 +72,18 @@ impl Signal {
         self.info[2]
     }
 
+    /// Of a page fault.
+    pub fn is_write(&self) -> bool {
+        self.trap[0] & 1 << 1 != 0
+    }
+
+    /// Of a page fault.
+    pub fn is_fetch(&self) -> bool {
+        self.trap[0] & 1 << 4 != 0
+    }
+
     /// Whether an instruction raised it, and not `kill`.
-    fn is_fault(&self) -> bool {
+    pub fn is_fault(&self) -> bool {
         bit(self.number()) & FAULTS != 0 && self.code() > 0
     }
 }

@@ -17,6 +17,11 @@ static CURRENT_BREAK: Mutex<usize> = Mutex::new(BREAK.start);
 /// The program's `RLIMIT_AS`. The kernel is not told, since it would count our reservations.
 pub static ADDRESS_SPACE_LIMIT: Mutex<[u64; 2]> = Mutex::new([u64::MAX; 2]);
 
+/// The cap that the program has put on its own address space.
+pub fn address_space_limit() -> usize {
+    ADDRESS_SPACE_LIMIT.lock()[0] as usize
+}
+
 fn pages(start: usize, length: usize) -> Range<usize> {
     start..start.saturating_add(length).checked_next_multiple_of(PAGE).unwrap_or(usize::MAX)
 }

@@ -4,6 +4,7 @@ mod exec;
 mod mapping;
 mod threads;
 
+pub use mapping::address_space_limit;
 pub(crate) use mapping::{ADDRESS_SPACE_LIMIT, start_break};
 
 use crate::load::{self, launch};

@@ -1,0 +1,251 @@
+//! What an instruction reads and writes.
+
+use crate::state::{FLAGS, GENERAL, Part, X87};
+use memtether_translator::iced_x86::{
+    Code, EncodingKind, Instruction, InstructionInfo, InstructionInfoFactory, InstructionInfoOptions, MemorySize,
+    Mnemonic, OpAccess, OpKind, Register, RflagsBits,
+};
+use memtether_translator::{Mutex, Reg, Variant};
+
+pub const STATUS_FLAGS: u32 =
+    RflagsBits::OF | RflagsBits::SF | RflagsBits::ZF | RflagsBits::AF | RflagsBits::CF | RflagsBits::PF;
+
+static FACTORY: Mutex<Option<InstructionInfoFactory>> = Mutex::new(None);
+
+pub fn with_info<R>(instruction: &Instruction, options: u32, work: impl FnOnce(&InstructionInfo) -> R) -> R {
+    work(FACTORY.lock().get_or_insert_with(InstructionInfoFactory::new).info_options(instruction, options))
+}
+
+pub fn is_read(access: OpAccess) -> bool {
+    matches!(access, OpAccess::Read | OpAccess::CondRead | OpAccess::ReadWrite | OpAccess::ReadCondWrite)
+}
+
+pub fn is_write(access: OpAccess) -> bool {
+    matches!(access, OpAccess::Write | OpAccess::CondWrite | OpAccess::ReadWrite | OpAccess::ReadCondWrite)
+}
+
+pub fn is_x87(instruction: &Instruction) -> bool {
+    use memtether_translator::iced_x86::CpuidFeature::{FPU, FPU287, FPU387};
+    instruction.cpuid_features().iter().any(|feature| matches!(feature, FPU | FPU287 | FPU387))
+        || instruction.mnemonic() == Mnemonic::Fisttp
+}
+
+/// Whether the result is the same whatever the registers hold, as when one is subtracted from itself.
+pub fn ignores_operands(instruction: &Instruction) -> bool {
+    use Mnemonic::*;
+    let count = instruction.op_count();
+    let is_register = |index| instruction.op_kind(index) == OpKind::Register;
+    match instruction.mnemonic() {
+        Pcmpeqb | Pcmpeqw | Pcmpeqd | Pcmpeqq | Vpcmpeqb | Vpcmpeqw | Vpcmpeqd | Vpcmpeqq | Kxorw | Kxnorw | Sbb => {
+            is_register(count - 1)
+                && instruction.op_register(count - 1) == instruction.op_register(count - 2)
+                && instruction.op_mask() == Register::None
+        }
+        _ => false,
+    }
+}
+
+/// Registers, as sets of variant bits.
+#[derive(Clone, Copy, Default)]
+pub struct RegisterUse {
+    pub read: Variant,
+    /// Their earlier values are lost.
+    pub replaced: Variant,
+    /// They are written, but may keep some of their bits.
+    pub merged: Variant,
+}
+
+impl RegisterUse {
+    pub fn of(instruction: &Instruction) -> Self {
+        let mut usage = Self::default();
+        match instruction.mnemonic() {
+            Mnemonic::Vzeroupper | Mnemonic::Nop => return usage,
+            Mnemonic::Xsave | Mnemonic::Xsave64 | Mnemonic::Xsavec | Mnemonic::Xsavec64 => return usage,
+            _ => {}
+        }
+        with_info(instruction, InstructionInfoOptions::NO_MEMORY_USAGE, |info| {
+            for used in info.used_registers() {
+                let Some(part) = Part::of(used.register()) else { continue };
+                if is_read(used.access()) && !ignores_operands(instruction) {
+                    usage.read |= part.bit();
+                }
+                match used.access() {
+                    OpAccess::Write | OpAccess::ReadWrite if part.replaces_all() => usage.replaced |= part.bit(),
+                    access if is_write(access) => usage.merged |= part.bit(),
+                    _ => {}
+                }
+            }
+        });
+        if instruction.rflags_read() & STATUS_FLAGS != 0 {
+            usage.read |= 1 << FLAGS;
+        }
+        match instruction.rflags_modified() & STATUS_FLAGS {
+            0 => {}
+            STATUS_FLAGS => usage.replaced |= 1 << FLAGS,
+            _ => usage.merged |= 1 << FLAGS,
+        }
+        if is_x87(instruction) {
+            usage.read |= 1 << X87;
+        }
+        usage
+    }
+}
+
+/// The registers that the explicit memory operand's address is made of.
+pub fn address_registers(instruction: &Instruction) -> impl Iterator<Item = Part> + use<> {
+    let parts = [instruction.memory_base(), instruction.memory_index()].map(Part::of);
+    parts.into_iter().flatten().filter(|part| part.bit() & GENERAL != 0)
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Spot {
+    /// The explicit memory operand.
+    Operand,
+    /// The word that is pushed or popped, at this distance from the stack pointer.
+    Stack(i32),
+}
+
+/// An access of at most 64 neighbouring bytes.
+#[derive(Clone, Copy, Debug)]
+pub struct Access {
+    pub spot: Spot,
+    pub size: usize,
+    pub reads: bool,
+    pub writes: bool,
+    /// A mask decides which of the bytes are accessed.
+    pub is_masked: bool,
+}
+
+/// How an instruction uses memory.
+#[derive(Clone, Copy, Debug)]
+pub enum MemoryUse {
+    None,
+    Plain(Access),
+    /// The addresses are not those of one operand, or the operand is larger than any register.
+    Irregular,
+}
+
+impl MemoryUse {
+    pub fn of(instruction: &Instruction) -> Self {
+        use Mnemonic::*;
+        let on_stack = |distance: i32, size: i32| {
+            let (spot, writes) = (Spot::Stack(distance), distance < 0);
+            Self::Plain(Access { spot, size: size as usize, reads: !writes, writes, is_masked: false })
+        };
+        let Some(operand) = instruction.op_kinds().position(|kind| kind == OpKind::Memory) else {
+            let moved = instruction.stack_pointer_increment();
+            return match instruction.mnemonic() {
+                Push | Pushf | Pushfq => on_stack(moved, -moved),
+                Pop => on_stack(0, moved),
+                Enter => on_stack(-8, 8),
+                Maskmovq | Maskmovdqu | Vmaskmovdqu => Self::Irregular,
+                _ if instruction.is_string_instruction() => Self::Irregular,
+                _ => Self::None,
+            };
+        };
+        let options = InstructionInfoOptions::NO_MEMORY_USAGE | InstructionInfoOptions::NO_REGISTER_USAGE;
+        let access = with_info(instruction, options, |info| info.op_access(operand as u32));
+        let (size, reads, writes) = (instruction.memory_size().size(), is_read(access), is_write(access));
+        match instruction.mnemonic() {
+            _ if !reads && !writes => Self::None,
+            Clflush | Clflushopt | Clwb | Xlatb | Tileloadd | Tileloaddt1 | Tilestored => Self::None,
+            Bt | Bts | Btr | Btc if instruction.op1_kind() == OpKind::Register => Self::Irregular,
+            _ if instruction.is_vsib() => Self::Irregular,
+            _ if size == 0 || size > 64 || instruction.memory_size() == MemorySize::FpuEnv28 => {
+                if writes {
+                    Self::Irregular
+                } else {
+                    Self::None
+                }
+            }
+            mnemonic => {
+                let has_vector_mask = matches!(mnemonic, Vmaskmovps | Vmaskmovpd | Vpmaskmovd | Vpmaskmovq);
+                let is_masked = has_vector_mask || instruction.op_mask() != Register::None;
+                Self::Plain(Access { spot: Spot::Operand, size, reads, writes, is_masked })
+            }
+        }
+    }
+}
+
+/// An instruction that copies bits and does nothing else with them. `None` stands for its memory.
+#[derive(Clone, Copy, Debug)]
+pub struct Move {
+    pub from: Option<Part>,
+    pub to: Option<Part>,
+    pub size: usize,
+    pub extends_sign: bool,
+}
+
+impl Move {
+    pub fn of(instruction: &Instruction, memory: MemoryUse) -> Option<Self> {
+        use Mnemonic::*;
+        let operand = |index| match instruction.op_kind(index) {
+            OpKind::Memory => Some(None),
+            OpKind::Register => {
+                Part::of(instruction.op_register(index)).filter(|it| it.location != Reg::Rsp as usize).map(Some)
+            }
+            _ => None,
+        };
+        let (to, from) = match instruction.mnemonic() {
+            _ if matches!(memory, MemoryUse::Irregular) || instruction.op_mask() != Register::None => return None,
+            Push => (None, Some(operand(0)??)),
+            Pop => (Some(operand(0)??), None),
+            // Between registers, these keep the upper lanes.
+            Movsd | Movss | Vmovsd | Vmovss if matches!(memory, MemoryUse::None) => return None,
+            Mov | Movzx | Movsx | Movsxd | Movnti | Movd | Movq | Vmovd | Vmovq | Movsd | Movss | Vmovsd | Vmovss
+            | Movups | Movupd | Movaps | Movapd | Movdqa | Movdqu | Lddqu | Movntps | Movntpd | Movntdq | Movntdqa
+            | Vmovups | Vmovupd | Vmovaps | Vmovapd | Vmovdqa | Vmovdqu | Vlddqu | Vmovntps | Vmovntpd | Vmovntdq
+            | Vmovdqa32 | Vmovdqa64 | Vmovdqu8 | Vmovdqu16 | Vmovdqu32 | Vmovdqu64 => (operand(0)?, operand(1)?),
+            _ => return None,
+        };
+        let size = match (memory, instruction.memory_size().size()) {
+            (MemoryUse::Plain(access), _) => access.size,
+            // Forms that cannot name memory.
+            (_, 0) => from?.size.min(to?.size),
+            (_, size) => size,
+        };
+        Some(Self { from, to, size, extends_sign: matches!(instruction.mnemonic(), Movsx | Movsxd) })
+    }
+}
+
+/// Whether only the low lane of a vector register is computed, and the rest is whatever a register happened to hold.
+pub fn is_scalar_arithmetic(instruction: &Instruction) -> bool {
+    use Mnemonic::*;
+    let is_scalar =
+        matches!(instruction.memory_size(), MemorySize::Float16 | MemorySize::Float32 | MemorySize::Float64);
+    let moves_lanes = matches!(
+        instruction.mnemonic(),
+        Movss
+            | Movsd
+            | Vmovss
+            | Vmovsd
+            | Vmovsh
+            | Movlpd
+            | Movhpd
+            | Vmovlpd
+            | Vmovhpd
+            | Movddup
+            | Vmovddup
+            | Insertps
+            | Vinsertps
+            | Vbroadcastss
+            | Vbroadcastsd
+    );
+    let converts_integer =
+        matches!(instruction.mnemonic(), Cvtsi2ss | Cvtsi2sd | Vcvtsi2ss | Vcvtsi2sd | Vcvtusi2ss | Vcvtusi2sd);
+    instruction.op0_register().is_xmm() && !instruction.is_vsib() && (is_scalar && !moves_lanes || converts_integer)
+}
+
+pub fn is_vector(instruction: &Instruction) -> bool {
+    (0..instruction.op_count())
+        .map(|index| instruction.op_register(index))
+        .any(|it| it.is_vector_register() || it.is_k())
+}
+
+pub fn is_legacy(instruction: &Instruction) -> bool {
+    instruction.encoding() == EncodingKind::Legacy
+}
+
+pub fn is_call(instruction: &Instruction) -> bool {
+    matches!(instruction.code(), Code::Call_rel32_64 | Code::Call_rm64)
+}

@@ -1,0 +1,153 @@
+//! Finding the hooks in each executable and library, by its symbols.
+
+use super::calls::Callee;
+use super::{HOOKS, Hook, RESOLVERS, Resolver, heap};
+use alloc::{boxed::Box, collections::BTreeMap, format, string::String, vec::Vec};
+use core::ops::Range;
+use memtether_checker::{modules, reporter};
+use memtether_contracts::{BUILT_IN, Contract};
+use memtether_sys::once::Once;
+use memtether_translator::{Image, Mutex, Role, Symbol, SymbolKind};
+
+/// How far the vector loads in an image can be believed.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Strings {
+    /// It has no string functions.
+    None,
+    /// It is the C library, which may reach a few of them by names that it keeps to itself.
+    Hooked,
+    /// It has string functions that cannot be found, so its vector loads are not checked. Generated code, such as a
+    /// compiled regular expression, counts as this too.
+    Hidden,
+}
+
+static IMAGES: Mutex<Vec<(Range<usize>, Strings)>> = Mutex::new(Vec::new());
+static EXECUTABLE: Once<Range<usize>> = Once::new();
+
+pub fn executable() -> Range<usize> {
+    EXECUTABLE.get().cloned().unwrap_or_default()
+}
+
+pub fn strings_at(pc: usize) -> Strings {
+    IMAGES.lock().iter().find(|(range, _)| range.contains(&pc)).map_or(Strings::Hidden, |&(_, strings)| strings)
+}
+
+pub fn add(image: &Image) {
+    let name = image.path.rsplit(|&byte| byte == b'/').next().unwrap_or_default();
+    let is_named = |prefixes: &[&str]| prefixes.iter().any(|prefix| name.starts_with(prefix.as_bytes()));
+    let strings = match image.role {
+        Role::StaticExecutable => add_static(image),
+        _ if is_named(&["libc.so", "libc-2.", "ld-musl-"]) => {
+            heap::add_allocator(image.dynamic_symbols());
+            add_string_functions(image, image.dynamic_symbols());
+            add_contracts(image, b"libc.so");
+            Strings::Hooked
+        }
+        Role::Linker => Strings::Hidden,
+        _ if is_named(&["libstdc++.so", "libc++.so", "libc++abi.so"]) => {
+            heap::add_operators(image.dynamic_symbols());
+            Strings::None
+        }
+        role => {
+            look_for_replacements(image, name);
+            if role == Role::Library {
+                add_contracts(image, name);
+            }
+            Strings::None
+        }
+    };
+    if matches!(image.role, Role::Executable | Role::StaticExecutable) {
+        EXECUTABLE.get_or_init(|| image.range.clone());
+    }
+    crate::variables::add(image);
+    IMAGES.lock().push((image.range.clone(), strings));
+}
+
+pub fn remove(range: Range<usize>) {
+    let is_gone = |(image, _): &mut (Range<usize>, _)| range.start <= image.start && image.start < range.end;
+    let gone: Vec<_> = IMAGES.lock().extract_if(.., is_gone).collect();
+    for (image, _) in &gone {
+        HOOKS.lock().extract_if(image.clone(), |_, _| true).for_each(drop);
+        RESOLVERS.lock().extract_if(image.clone(), |_, _| true).for_each(drop);
+        crate::variables::remove(image);
+    }
+    if !gone.is_empty() {
+        modules::open().refresh();
+    }
+}
+
+fn add_static(image: &Image) -> Strings {
+    if !heap::add_allocator(image.all_symbols()) {
+        let path = String::from_utf8_lossy(image.path);
+        reporter::notice(&format!(
+            "THE HEAP IS NOT CHECKED: {path} is statically linked and has no symbol for `malloc`; \
+             check a build that is not stripped, or is linked dynamically"
+        ));
+        return Strings::Hidden;
+    }
+    add_string_functions(image, image.all_symbols());
+    Strings::Hooked
+}
+
+/// The program may bring its own `operator new`, or its own allocator.
+fn look_for_replacements(image: &Image, name: &[u8]) {
+    let hidden = (image.role == Role::Executable).then(|| image.all_symbols()).into_iter().flatten();
+    let is_function = |symbol: &Symbol| symbol.kind == SymbolKind::Function;
+    if image.dynamic_symbols().chain(hidden).filter(is_function).any(|symbol| heap::is_operator(&symbol)) {
+        heap::leave_operators_alone();
+    }
+    if image.dynamic_symbols().filter(is_function).any(|symbol| symbol.is_named("malloc")) {
+        heap::note_other_allocator(String::from_utf8_lossy(name).into_owned());
+    }
+}
+
+fn is_string_function(name: &str) -> bool {
+    const PREFIXES: [&str; 11] =
+        ["mem", "str", "stp", "wcs", "wcp", "wmem", "rawmem", "bcmp", "bzero", "index", "rindex"];
+    PREFIXES.iter().any(|prefix| name.trim_start_matches('_').starts_with(prefix))
+}
+
+/// Of several names for one address, the contract of the one that programs most often use.
+fn contracts_by_address<'a>(
+    symbols: impl Iterator<Item = Symbol<'a>>,
+    lookup: impl Fn(&[u8]) -> Option<Contract<'static>>,
+) -> impl Iterator<Item = (Range<usize>, Contract<'static>)> {
+    let rank = |name: &str| (name.starts_with('_'), ["index", "rindex", "bcmp"].contains(&name), name.len());
+    let mut found: BTreeMap<usize, (Range<usize>, Contract)> = BTreeMap::new();
+    for symbol in symbols {
+        let Some(contract) = lookup(symbol.name()).filter(|contract| contract.checks_anything()) else { continue };
+        let (_, best) = found.entry(symbol.range.start).or_insert((symbol.range, contract));
+        if rank(contract.name()) < rank(best.name()) {
+            *best = contract;
+        }
+    }
+    found.into_values()
+}
+
+fn add_string_functions<'a>(image: &Image, symbols: impl Iterator<Item = Symbol<'a>>) {
+    const RET: u8 = 0xc3;
+    const STUB_SIZE: usize = 16;
+    let resolvers = symbols.filter(|symbol| symbol.kind == SymbolKind::Resolver);
+    let lookup = |name: &[u8]| BUILT_IN.lookup(name).filter(|contract| is_string_function(contract.name()));
+    let found: Vec<_> = contracts_by_address(resolvers, lookup).collect();
+    let Ok(stubs) = memtether_translator::add_code(&[RET].repeat(found.len() * STUB_SIZE)) else { return };
+    for ((range, contract), stub) in found.into_iter().zip((stubs..).step_by(STUB_SIZE)) {
+        let resolver = Resolver { end: range.end, callee: Callee::new(contract, image.range.clone()), stub };
+        RESOLVERS.lock().insert(range.start, Box::leak(Box::new(resolver)));
+    }
+}
+
+fn add_contracts(image: &Image, name: &[u8]) {
+    let is_its_own = |contract: &Contract| name.starts_with(contract.library().as_bytes());
+    let users = super::calls::users_contracts();
+    if !BUILT_IN.contracts().chain(users.contracts()).any(|contract| is_its_own(&contract)) {
+        return;
+    }
+    // The `memcpy` that glibc keeps for old programs allows overlap.
+    let functions = image.dynamic_symbols().filter(|it| it.kind == SymbolKind::Function && !it.is_named("memcpy"));
+    let lookup = |name: &[u8]| users.lookup(name).or_else(|| BUILT_IN.lookup(name)).filter(is_its_own);
+    let mut hooks = HOOKS.lock();
+    for (range, contract) in contracts_by_address(functions, lookup) {
+        hooks.entry(range.start).or_insert_with(|| Hook::Checked(Callee::new(contract, image.range.clone())));
+    }
+}

@@ -1,0 +1,161 @@
+//! Making findings, and laying blame for those at or inside a library call.
+
+pub use memtether_finding::raw::Access;
+
+use crate::hooks::{self, Strings, calls::Active};
+use crate::state::{Local, Part, Shadows};
+use crate::{origins, shadow, variables};
+use alloc::format;
+use core::ops::Range;
+use memtether_checker::block::{BadAccess, Block};
+use memtether_checker::stacks::{self, Caller};
+use memtether_checker::{heap, reporter};
+use memtether_finding::raw::{self, Call, Event, RawFinding, Use};
+use memtether_finding::{Blame, Kind};
+use memtether_sys::PAGE;
+use memtether_translator::{Reg, Thread, memory};
+
+/// At the thread's instruction.
+pub fn here(thread: &Thread) -> Caller {
+    Caller { address: thread.pc, stack_pointer: thread[Reg::Rsp], frame_pointer: thread[Reg::Rbp] }
+}
+
+/// At a function's first instruction, the call that led there.
+#[inline]
+pub fn caller_of_function(thread: &Thread) -> Caller {
+    // SAFETY: a call has just written the word.
+    unsafe { Caller::of_call(thread[Reg::Rsp], thread[Reg::Rbp]) }
+}
+
+/// Innermost first.
+fn running_calls(thread: &Thread) -> impl Iterator<Item = &Active> {
+    Local::of(thread).calls.iter().rev().filter(|call| call.is_running(thread))
+}
+
+/// What goes wrong in a call that broke its contract has been reported already.
+pub fn is_in_broken_call(thread: &Thread) -> bool {
+    running_calls(thread).any(|call| call.is_broken)
+}
+
+/// `call` is the one whose contract the code at `place` breaks, if that is what is wrong.
+pub fn send(thread: &Thread, place: Caller, kind: Kind, call: Option<Call>, fill: impl FnOnce(&mut RawFinding)) {
+    let is_programs = hooks::executable().contains(&place.address);
+    if is_in_broken_call(thread) && !(is_programs && hooks::strings_at(place.address) == Strings::None) {
+        return;
+    }
+    reporter::report(&Local::of(thread).checker, place, kind, |finding| {
+        // The C library has no faults to speak of, only needs that no contract states.
+        let is_in_c_library = hooks::strings_at(place.address) == Strings::Hooked;
+        let around = running_calls(thread).find(|call| call.callee.image.contains(&place.address));
+        let entered = around.map(|it| Call { function: it.callee.contract.name().into(), argument: None });
+        (finding.blame, finding.call) = match (entered, call) {
+            (Some(entered), _) if !is_in_c_library && kind != Kind::Uninitialized => {
+                (Some(Blame::Library), Some(entered))
+            }
+            (_, Some(call)) => (Some(Blame::Caller), Some(call)),
+            (Some(entered), None) if is_in_c_library => (Some(Blame::Caller), Some(entered)),
+            _ => (None, None),
+        };
+        fill(finding);
+    });
+}
+
+/// An address in a gap belongs to the nearer block.
+fn heap_owner(address: usize) -> Option<Block> {
+    let is_in_heap = shadow::room(address).is_some();
+    let near = [0, 16, 32, 64, PAGE].into_iter().flat_map(|step| [address.wrapping_sub(step), address + step]);
+    let slots = near.filter(|_| is_in_heap).filter_map(heap::slot_at).filter(|slot| slot.was_ever_used());
+    let distance = |slot: &heap::Slot| {
+        let (bytes, bias) = (slot.bytes(), if slot.is_live() { 0 } else { 16 });
+        match address {
+            _ if bytes.contains(&address) => 0,
+            _ if address < bytes.start => bytes.start - address + bias,
+            _ => (address - bytes.end) / 2 + 1 + bias,
+        }
+    };
+    Block::at(slots.min_by_key(distance)?.start())
+}
+
+pub fn bad_access(thread: &Thread, place: Caller, range: Range<usize>, access: Access, call: Option<Call>) {
+    let bad = BadAccess { owner: heap_owner(range.start), address: range.start, size: range.len(), access };
+    let variable = call.as_ref().and_then(|_| variables::describe(thread, place, range.start));
+    let kind = match bad.kind() {
+        _ if variable.is_some() => Kind::OutOfBounds,
+        // As an argument, such a number is more likely an integer than a member of null.
+        Kind::NullDereference if call.is_some() && range.start >= PAGE => Kind::WildAccess,
+        kind => kind,
+    };
+    send(thread, place, kind, call, |finding| {
+        bad.fill(finding);
+        finding.block = finding.block.take().or(variable);
+    });
+}
+
+pub fn left_frame(thread: &Thread, range: Range<usize>, access: Access) {
+    let bad = BadAccess { owner: None, address: range.start, size: range.len(), access };
+    send(thread, here(thread), Kind::UseAfterScope, None, |finding| bad.fill(finding));
+}
+
+fn origin_block(thread: &Thread, place: Caller, origin: usize) -> Option<raw::Block> {
+    let in_heap = heap_owner(origin).map(|block| block.describe());
+    in_heap.or_else(|| variables::describe(thread, place, origin)).or_else(|| variables::frame(thread, place, origin))
+}
+
+fn unwritten_at(thread: &Thread, place: Caller, usage: Use, origin: usize, call: Option<Call>) {
+    if crate::syscalls::kernel_may_have_filled(origin) {
+        return;
+    }
+    send(thread, place, Kind::Uninitialized, call, |finding| {
+        finding.block = origin_block(thread, place, origin);
+        finding.event = Event::Unwritten(match (usage, &finding.block) {
+            (Use::Buffer { .. }, Some(block)) => Use::Buffer { offset: (origin as u64).saturating_sub(block.start) },
+            _ => usage,
+        });
+    });
+}
+
+pub fn unwritten(thread: &Thread, usage: Use, origin: usize) {
+    unwritten_at(thread, here(thread), usage, origin, None);
+}
+
+pub fn unwritten_buffer(thread: &Thread, place: Caller, address: usize, call: Call) {
+    unwritten_at(thread, place, Use::Buffer { offset: 0 }, origins::of(address), Some(call));
+}
+
+/// Reports a call's argument, given by its position and name, if the low `size` bytes of its register were not written.
+pub fn require_register(thread: &Thread, place: Caller, function: &str, argument: (usize, &str), part: Part) {
+    let shadows = Shadows::of(thread);
+    if shadows.is_unwritten(part) {
+        let call = Call { function: function.into(), argument: Some((argument.0 as u32 + 1, argument.1.into())) };
+        unwritten_at(thread, place, Use::Argument, shadows.origin(part.location), Some(call));
+    }
+}
+
+/// As [`require_register`], at a function's first instruction.
+#[cold]
+pub fn require_argument(thread: &Thread, place: Caller, function: &str, argument: (usize, &str), size: usize) {
+    if let Some(&register) = Thread::ARGUMENTS.get(argument.0) {
+        require_register(thread, place, function, argument, Part { location: register as usize, offset: 0, size });
+    }
+}
+
+/// Reports a write that is about to reach the return address of a function that is still running.
+pub fn check_return_addresses(thread: &Thread, place: Caller, range: Range<usize>, function: Option<&str>) {
+    let Some(first) = shadow::first_return_address(range.clone()) else { return };
+    // A frame that `longjmp` has left still has its mark.
+    let is_its_frame = |frame: &Caller| frame.stack_pointer == first + size_of::<usize>();
+    let Some(frame) = stacks::callers(&Local::of(thread).checker, place).take(stacks::DEEPEST).find(is_its_frame)
+    else {
+        return;
+    };
+    if memory::read(first) != Ok(frame.address + 1) {
+        return;
+    }
+    let call = function.map(|function| Call { function: function.into(), argument: None });
+    send(thread, place, Kind::OutOfBounds, call, |finding| {
+        let bytes = if range.len() == 1 { "1 byte".into() } else { format!("{} bytes", range.len()) };
+        let subject = function.map_or_else(|| format!("write of {bytes}"), |name| format!("`{name}` writes {bytes}"));
+        finding.event = Event::Rule { message: format!("{subject} over a return address on the stack") };
+        finding.block = variables::describe(thread, place, range.start);
+    });
+}

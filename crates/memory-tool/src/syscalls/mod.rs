@@ -1,0 +1,130 @@
+//! What system calls read and write.
+
+mod queued;
+
+pub use queued::kernel_may_have_filled;
+
+use crate::contract::{Checked, Party};
+use crate::state::{GENERAL, Part};
+use crate::{ending, report, shadow};
+use core::ops::Range;
+use core::sync::atomic::Ordering::Relaxed;
+use memtether_checker::allocation;
+use memtether_contracts::{self as contracts, Argument, Contract, Type};
+use memtether_sys::linux::{self, *};
+use memtether_sys::{Errno, PAGE};
+use memtether_translator::{Reg, SystemCall, Thread, memory};
+
+/// How much counts as written at an argument that no rule describes.
+const UNDESCRIBED: usize = 1024;
+
+fn contract(number: u32) -> Option<Contract<'static>> {
+    Contract::from_bytes(include!(concat!(env!("OUT_DIR"), "/syscalls.rs")))
+}
+
+pub fn before(thread: &mut Thread, call: &SystemCall) {
+    ending::pass_on_findings();
+    queued::before(call);
+    if matches!(call.number, linux::__NR_mprotect | linux::__NR_pkey_mprotect) {
+        allocation::note_protection(pages(call.arguments[0], call.arguments[1]));
+    }
+    let Some(contract) = contract(call.number) else { return };
+    let place = report::here(thread);
+    if thread.variant & GENERAL != 0 {
+        let part = |register: Reg, size| Part { location: register as usize, offset: 0, size };
+        for (index, (parameter, register)) in contract.parameters().zip(SystemCall::REGISTERS).enumerate() {
+            let (name, size) = (
+                contract.parameter_name(index),
+                if matches!(parameter.ty, Type::Int | Type::Unsigned) { 4 } else { 8 },
+            );
+            if !name.starts_with('_') {
+                report::require_register(thread, place, contract.name(), (index, name), part(register, size));
+            }
+        }
+    }
+    let mut checked = Checked::new(thread, place, contract, Party::Kernel);
+    contracts::before(contract, &call.arguments.map(|it| Argument::untyped(it as u64)), &mut checked);
+}
+
+pub fn after(thread: &mut Thread, call: &SystemCall, result: Result<usize, Errno>) {
+    let contract = contract(call.number);
+    if let Some(contract) = contract.filter(|contract| contract.has_after()) {
+        let mut checked = Checked::new(thread, report::here(thread), contract, Party::Kernel);
+        let arguments = call.arguments.map(|it| Argument::untyped(it as u64));
+        if let Ok(result) = result {
+            contracts::after(contract, &arguments, result as u64, &mut checked);
+        }
+    }
+    let is_undescribed =
+        |index: usize| contract.is_none_or(|it| index < it.parameter_count() && it.parameter(index).undescribed);
+    (0..6).filter(|&index| is_undescribed(index)).for_each(|index| define(call.arguments[index], UNDESCRIBED));
+    if let Ok(result) = result {
+        follow(call, result);
+        queued::after(call, result);
+    }
+}
+
+fn define(address: usize, length: usize) {
+    if address >= PAGE {
+        shadow::define(address..address.saturating_add(length));
+    }
+}
+
+fn pages(start: usize, length: usize) -> Range<usize> {
+    start..start.saturating_add(length).checked_next_multiple_of(PAGE).unwrap_or(usize::MAX)
+}
+
+/// What a call that succeeded has done, and a contract cannot say.
+#[expect(non_upper_case_globals, reason = "the kernel's names")]
+fn follow(call: &SystemCall, result: usize) {
+    let [first, second, third, ..] = call.arguments;
+    match call.number {
+        __NR_mmap => shadow::reset(pages(result, second)),
+        __NR_munmap => shadow::reset(pages(first, second)),
+        __NR_mremap => {
+            let kept = second.min(third);
+            if result != first {
+                shadow::reset(pages(result, kept));
+                crate::origins::copy_with_shadow(result, first, kept);
+                shadow::reset(pages(first, second));
+            }
+            shadow::reset(pages(result, kept).end..pages(result, third).end);
+        }
+        __NR_madvise if [MADV_DONTNEED, MADV_REMOVE].contains(&(third as u32)) => shadow::reset(pages(first, second)),
+        __NR_brk => {
+            static END: core::sync::atomic::AtomicUsize = core::sync::atomic::AtomicUsize::new(0);
+            let former = END.swap(result, Relaxed);
+            shadow::reset(pages(result, 0).end..pages(former.max(result), 0).end);
+        }
+        __NR_setrlimit | __NR_prlimit64 => {
+            allocation::LIMIT.store(memtether_translator::address_space_limit(), Relaxed);
+        }
+        __NR_ioctl => ioctl(second as u32, third),
+        __NR_recvmmsg => (0..result).for_each(|index| queued::define_message(second + index * 64)),
+        __NR_vmsplice => queued::define_vector(second, third),
+        _ => {}
+    }
+}
+
+/// Most requests say in their numbers how much they fill. The oldest, for terminals and sockets, do not.
+fn ioctl(request: u32, argument: usize) {
+    const FILLS: u32 = 2;
+    const GET_INTERFACES: u32 = 0x8912;
+    const SOCKET_REQUESTS: Range<u32> = 0x8910..0x8c00;
+    const FILE_EXTENTS: u32 = 0xc020_660b;
+    let (direction, size) = (request >> 30, request as usize >> 16 & 0x3fff);
+    let field = |offset: usize| memory::read::<usize>(argument.wrapping_add(offset)).unwrap_or(0);
+    match request {
+        GET_INTERFACES => define(field(8), field(0) as u32 as usize),
+        FILE_EXTENTS => define(argument, size + 56 * (field(20) as u32 as usize)),
+        // These are the requests that the table has.
+        0x5401..=0x541b | 0x5421 | 0x5429 | 0x5450 | 0x5451 => {}
+        _ if SOCKET_REQUESTS.contains(&request) => {
+            define(argument, 40);
+            define(field(16), UNDESCRIBED);
+        }
+        _ if direction == 0 => define(argument, UNDESCRIBED),
+        _ if direction & FILLS != 0 => define(argument, size),
+        _ => {}
+    }
+}
