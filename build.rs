@@ -46,6 +46,15 @@ const PAYLOADS: &[Payload] = &[
             artifact: "libmemtether_runtime.so",
         },
     },
+    Payload {
+        name: "libmemtether-light.so",
+        feature: "light",
+        source: Source::Built {
+            cargo: "-p memtether-light --lib --crate-type cdylib --features standalone",
+            rustc: "-Clink-arg=-Wl,-z,nodelete,-z,now,-Bsymbolic",
+            artifact: "libmemtether_light.so",
+        },
+    },
     // One object and not the archive, whose copies of `fmod` and the like would displace the C library's.
     Payload {
         name: "memtether.o",

@@ -47,7 +47,7 @@ pub fn main(arguments: Vec<OsString>) -> Result<ExitCode> {
 /// The contracts in the files that `MEMTETHER_CONTRACTS` names.
 pub fn users_table() -> Result<Table> {
     let mut table = Table::default();
-    let paths = env::var_os("MEMTETHER_CONTRACTS").unwrap_or_default();
+    let paths = env::var_os(memtether_contracts::VARIABLE).unwrap_or_default();
     for path in env::split_paths(&paths).filter(|path| !path.as_os_str().is_empty()) {
         table.add(&read(&path)?);
     }

@@ -7,14 +7,16 @@ mod cc;
 #[cfg_attr(not(feature = "cc"), allow(dead_code))]
 mod clang;
 mod contracts;
-#[cfg(any(feature = "cc", feature = "run"))]
+#[cfg(any(feature = "cc", feature = "run", feature = "light"))]
 mod data;
 mod doctor;
 mod help;
+#[cfg(feature = "light")]
+mod light;
 mod manual;
 #[cfg(feature = "prove")]
 mod prove;
-#[cfg(feature = "run")]
+#[cfg(any(feature = "run", feature = "light"))]
 mod run;
 
 use std::ffi::OsString;
@@ -41,7 +43,7 @@ const COMMANDS: &[Command] = &[
     Command { name: "c++", summary: "Compile C++ into a program that checks itself", run: cc::cxx },
 
     // Checking unmodified programs.
-    #[cfg(feature = "run")]
+    #[cfg(any(feature = "run", feature = "light"))]
     Command { name: "run", summary: "Check an unmodified program", run: run::main },
 
     // Proving them.

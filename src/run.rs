@@ -2,6 +2,7 @@
 
 use std::env;
 use std::ffi::{OsStr, OsString};
+use std::hash::{BuildHasher, RandomState};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::PermissionsExt;
 use std::os::unix::process::CommandExt;
@@ -20,6 +21,7 @@ const USAGE: &str = "\
 Usage: memtether run [OPTIONS] [--] PROGRAM [ARGUMENTS...]
 
 Checks an unmodified program, every instruction of it. Options may also be given in MEMTETHER_OPTIONS.
+With --light, it runs natively, and only its heap and its library calls are checked.
 
 ";
 
@@ -27,9 +29,11 @@ pub fn main(arguments: Vec<OsString>) -> Result<ExitCode> {
     let inherited = env::var(memtether_options::VARIABLE).unwrap_or_default();
     let mut options = Options::parse(&inherited).context(memtether_options::VARIABLE)?;
     let mut arguments = arguments.into_iter().peekable();
+    let mut is_light = false;
     while let Some(flag) = arguments.next_if(|argument| argument.as_bytes().starts_with(b"-")) {
         match flag.to_str().with_context(|| format!("the option {} is not UTF-8", flag.display()))? {
             "--" => break,
+            "--light" => is_light = true,
             "--help" | "-h" => {
                 print!("{USAGE}{}", memtether_options::help());
                 return Ok(ExitCode::SUCCESS);
@@ -43,6 +47,15 @@ pub fn main(arguments: Vec<OsString>) -> Result<ExitCode> {
         return Ok(ExitCode::from(NOT_FOUND));
     };
     anchor_paths(&mut options)?;
+    let tally =
+        std::path::absolute(env::temp_dir())?.join(format!("memtether-{:016x}", RandomState::new().hash_one(0)));
+    options.family = Some(format!("{}:{}", std::process::id(), tally.display()));
+    if is_light {
+        #[cfg(feature = "light")]
+        return crate::light::run(&options, &program, &name, arguments.collect());
+        #[cfg(not(feature = "light"))]
+        bail!("this memtether was built without the feature `light`");
+    }
     let mut engine = Command::new(data::directory()?.join(ENGINE));
     let error = engine.arg(program).arg(options.to_words()).arg(name).args(arguments).exec();
     Err(error).context("cannot start the engine")

@@ -10,6 +10,7 @@ use crate::case::{Case, Form};
 use crate::support::memtether;
 
 pub const PROGRAM: &str = "./program";
+pub const CONTRACTS: &str = "./case.contracts";
 
 /// One way to build a case.
 #[derive(Clone, Copy)]
@@ -26,6 +27,7 @@ impl Build<'_> {
     /// Leaves `PROGRAM` and its libraries in `directory`.
     pub fn make(&self, directory: &Path) -> Result<()> {
         fs::create_dir_all(directory)?;
+        fs::write(directory.join(CONTRACTS), &self.case.contracts)?;
         let mut main = self.compiler(self.is_checked && !self.case.main_is_unchecked, self.case.plain_is_gcc);
         for unit in &self.case.units {
             let (flags, output): (&[&str], _) = match unit.form {
@@ -57,6 +59,7 @@ impl Build<'_> {
             command = Command::new(self.clang);
             command.args(cxx.then_some("--driver-mode=g++"));
         }
+        command.env(memtether_contracts::VARIABLE, CONTRACTS);
         if !checked {
             command.arg("-idirafter").arg(Path::new(env!("CARGO_MANIFEST_DIR")).join("include"));
         }

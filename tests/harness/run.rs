@@ -9,7 +9,7 @@ use anyhow::{Context, Result, bail, ensure};
 use memtether_options::Options;
 use serde_json::Value;
 
-use crate::build::{Build, PROGRAM};
+use crate::build::{Build, CONTRACTS, PROGRAM};
 use crate::case::Case;
 use crate::expectation::{self, Differences};
 use crate::modes::Mode;
@@ -100,6 +100,7 @@ fn execute(build: Build, mode: Option<&Mode>, directory: &Path) -> Result<Outcom
         words.into_iter().try_for_each(|word| options.apply_flag(&word))?;
         command.env(memtether_options::VARIABLE, options.to_words());
     }
+    command.env(memtether_contracts::VARIABLE, directory.join(CONTRACTS));
     command.args(&case.arguments).envs(case.environment.iter().cloned()).current_dir(directory).stdin(Stdio::null());
     command.stdout(File::create(directory.join("stdout"))?).stderr(File::create(directory.join("stderr"))?);
     let status = finish(&mut command).with_context(|| format!("in {}", directory.display()))?;

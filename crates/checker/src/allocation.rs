@@ -3,7 +3,7 @@
 use crate::block::Block;
 use crate::heap::{self, Flags, Slot};
 use crate::stacks::{self, Caller, StackId};
-use crate::{Thread, fences, reporter, sweep};
+use crate::{Thread, fences, handles, reporter, sweep};
 use core::ops::Range;
 use core::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use memtether_abi::layout::GRANULE;
@@ -120,7 +120,7 @@ impl Call<'_> {
         match heap::slot_at(address) {
             Some(slot) if slot.start() == address && slot.is_live() => {
                 if !slot.flags().is_of(self.function.family()) || sized.is_some_and(|size| size != slot.size()) {
-                    self.report_mismatch(address, sized);
+                    self.report_mismatch(slot, sized);
                 }
                 fences::check_at_release(slot, self);
                 Some(slot)
@@ -167,9 +167,11 @@ impl Call<'_> {
     }
 
     #[cold]
-    fn report_mismatch(&self, address: usize, sized: Option<usize>) {
-        if FAMILIES_MUST_MATCH.load(Relaxed) {
-            self.report(Kind::MismatchedFree, address, sized);
+    fn report_mismatch(&self, slot: Slot, sized: Option<usize>) {
+        if slot.flags().handle() != 0 {
+            handles::check_release(slot, self);
+        } else if FAMILIES_MUST_MATCH.load(Relaxed) {
+            self.report(Kind::MismatchedFree, slot.start(), sized);
         }
     }
 

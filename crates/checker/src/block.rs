@@ -127,6 +127,13 @@ impl BadAccess {
         }
     }
 
+    /// Says that what the access is about to do to fences and freed blocks is no second finding.
+    pub fn excuse_damage(&self) {
+        if self.access == Access::Write && crate::space::Area::Heap.range().contains(&self.address) {
+            crate::fences::excuse(self.address..self.address.saturating_add(self.size));
+        }
+    }
+
     pub fn fill(&self, finding: &mut RawFinding) {
         let (address, size) = (Some(self.address as u64), Some(self.size as u64));
         finding.event = Event::Access { access: Some(self.access), address, size };

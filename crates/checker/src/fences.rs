@@ -104,17 +104,22 @@ pub(crate) fn watch_freed(slot: Slot) {
     }
 }
 
-/// Whether a live block's fences are as they were set. If not, [`report`] decides whether that is a finding.
 #[inline]
-pub fn are_whole(slot: Slot) -> bool {
+fn are_whole(slot: Slot) -> bool {
     let bytes = slot.bytes();
     slot.flags().has(Flags::GUARDED) || is_set(bytes.end) && front_is_set(slot)
 }
 
-/// Remembers a live block's last call that saw its fences whole.
+/// Whether a live block's fences are as they were set, at a call. If not, [`report`] decides whether that is a finding.
 #[inline]
-pub fn note_whole(slot: Slot, call: usize) {
-    slot.descriptor().detail.set(call | DETAIL_IS_OURS);
+pub fn see_whole(slot: Slot, call: usize) -> bool {
+    let is_whole = are_whole(slot);
+    let (last, seen) = (&slot.descriptor().detail, call | DETAIL_IS_OURS);
+    // Threads that only read a block must not fight over its descriptor.
+    if is_whole && last.get() != seen && NOTHING_IS_CHECKED.load(Relaxed) {
+        last.set(seen);
+    }
+    is_whole || !IS_ON.load(Relaxed)
 }
 
 /// Says that a bad write to these bytes has been reported, so the damage that it does is no second finding.

@@ -22,20 +22,25 @@ pub(crate) fn fill(slot: Slot, size: usize) {
     }
 }
 
-/// Whether the word around an address in a live block may be unwritten.
-#[inline]
-pub fn may_begin_at(slot: Slot, address: usize) -> bool {
-    slot.flags().has(Flags::GUARDED) || is_unwritten(address / WORD * WORD)
-}
-
 /// The first unwritten word among these bytes, and its block.
 #[inline]
 pub fn first_in(bytes: Range<usize>) -> Option<(Slot, usize)> {
-    let slot = (bytes.len() >= WORD).then(|| heap::slot_at(bytes.start))??;
+    let slot = (bytes.len() >= WORD).then(|| heap::slot_at(bytes.start))?.filter(|slot| slot.is_live())?;
+    first_of(slot, bytes).map(|word| (slot, word))
+}
+
+/// The same, of bytes that start in this live block.
+#[inline]
+pub fn first_of(slot: Slot, bytes: Range<usize>) -> Option<usize> {
     let end = bytes.end.min(slot.start() + slot.size().min(FILLED));
-    let words = (bytes.start.next_multiple_of(WORD)..end / WORD * WORD).step_by(WORD);
-    let is_watched = slot.is_live() && !slot.flags().has(Flags::GUARDED);
-    is_watched.then(|| words.into_iter().find(|&word| is_unwritten(word)))?.map(|word| (slot, word))
+    let mut word = (bytes.start + WORD - 1) & !(WORD - 1);
+    while word + WORD <= end && !slot.flags().has(Flags::GUARDED) {
+        if is_unwritten(word) {
+            return Some(word);
+        }
+        word += WORD;
+    }
+    None
 }
 
 #[inline]

@@ -8,9 +8,11 @@ extern crate alloc;
 
 pub mod allocation;
 pub mod block;
+pub mod calls;
 pub mod descriptor;
 pub mod fences;
 pub mod fresh;
+pub mod handles;
 pub mod heap;
 pub mod leaks;
 pub mod mappings;
@@ -39,6 +41,11 @@ pub trait Engine: Sync {
 
     /// `realloc` has copied a block, and is about to free the old one.
     fn bytes_moved(&self, _from: heap::Slot, _to: heap::Slot) {}
+
+    /// Whether the program's calls of `free` go to this address.
+    fn is_free(&self, _function: usize) -> bool {
+        false
+    }
 
     /// Called before and after each sweep, which lets freed blocks be reused.
     fn around_sweep(&self) {}

@@ -101,6 +101,9 @@ pub fn send(findings: Vec<RawFinding>) -> u32 {
         unsent.len() as u32
     });
     REPORTED.fetch_add(reported, Relaxed);
+    if let Some((_, tally)) = family().filter(|_| reported > 0) {
+        let _ = File::create_new(&tally);
+    }
     reported
 }
 
@@ -115,9 +118,18 @@ pub fn has_findings() -> bool {
     REPORTED.load(Relaxed) > 0 && SENDER.load(Relaxed) == process::id()
 }
 
+/// Under `run`, children keep their own status. The first process answers for all, if this file exists as it ends.
+fn family() -> Option<(u32, CString)> {
+    let (first, tally) = options()?.family.as_ref()?.split_once(':')?;
+    Some((first.parse().ok()?, CString::new(tally).ok()?))
+}
+
 /// Prints the summary, and returns the status to exit with if it is not the program's own.
 pub fn close(own_status: i32) -> Option<i32> {
-    let has_findings = has_findings();
+    let has_findings = match family() {
+        Some((first, tally)) => first == process::id() && file::remove(&tally).is_ok() | has_findings(),
+        None => has_findings(),
+    };
     if SENDER.load(Relaxed) != 0 && SENDER.compare_exchange(process::id(), 0, Relaxed, Relaxed).is_ok() {
         let _ = stack::on_spare(|| exchange(Request { closing: true, ..Request::default() }));
     }

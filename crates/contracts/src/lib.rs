@@ -10,12 +10,16 @@ extern crate alloc;
 mod check;
 mod language;
 
-pub use check::{Access, Argument, Class, HandleKind, Pointer, Program, Room, after, before};
-pub use language::contract::{Contract, Parameter, Shape, Type};
+pub use check::{Access, Argument, Class, HandleKind, Pointer, Program, Room, after, before, first_zero};
+pub use language::contract::{Contract, MAX_PARAMETERS, Parameter, Shape, Type};
 pub use language::expr::{Expr, Node, Operator};
+pub use language::outline::{Outline, Reach};
 pub use language::parse::{Declaration, Error, File};
 pub use language::rule::{Effect, Fill, Returns, Rule, Until};
 pub use language::table::{Table, TableView};
+
+/// The environment variable that names files of the user's own contracts, separated by colons.
+pub const VARIABLE: &str = "MEMTETHER_CONTRACTS";
 
 /// The contracts that ship with memtether. They are compiled with the crate, so using them takes no set-up.
 pub const BUILT_IN: TableView<'static> = TableView::from_bytes(include_bytes!(concat!(env!("OUT_DIR"), "/table.bin")));

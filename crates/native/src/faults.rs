@@ -6,7 +6,7 @@ use crate::{host, thread};
 use alloc::vec::Vec;
 use core::cell::OnceCell;
 use memtether_abi::layout::ADDRESS_MASK;
-use memtether_checker::block::{Block, NULL_LIMIT};
+use memtether_checker::block::{BadAccess, Block, NULL_LIMIT};
 use memtether_checker::reporter;
 use memtether_checker::stacks::Caller;
 use memtether_finding::Kind;
@@ -120,6 +120,18 @@ fn report(address: Option<usize>, error: usize, mut caller: Caller) {
             Event::Access { access: address.map(|_| access), address: address.map(|it| it as u64), size: None };
         finding.block = address.and_then(Block::at).filter(Block::was_ever_used).map(|block| block.describe());
     });
+}
+
+/// Reports a bad access that is about to be made. A crash there is then no news, and our own tables are kept from it.
+pub fn foresee(bad: &BadAccess, report: impl FnOnce(&memtether_checker::Thread)) {
+    bad.excuse_damage();
+    thread::with(|state| {
+        state.last_bad_access.set((bad.address, bad.size));
+        report(&state.checker);
+    });
+    if bad.access == Access::Write && host().is_forbidden(bad.address) {
+        die(linux::SIGSEGV);
+    }
 }
 
 pub fn overflow(mut caller: Caller) -> ! {

@@ -2,6 +2,7 @@
 
 use alloc::{boxed::Box, vec::Vec};
 use core::ops::Range;
+use memtether_checker::descriptor::Descriptor;
 use memtether_sys::{Errno, lock::RawLock};
 
 use crate::thread::State;
@@ -22,6 +23,14 @@ pub trait Host: Sync {
     fn is_lookup(&self, _instruction: usize) -> bool {
         false
     }
+
+    /// Whether none of the program's own code is checked, so that its library calls must show all that there is to see.
+    fn checks_only_calls(&self) -> bool {
+        false
+    }
+
+    /// The block, live or not, that an address is in or just after.
+    fn block_at(&self, address: usize) -> Option<&'static Descriptor>;
 
     /// It may be the first field of something larger.
     fn new_thread_state(&self) -> &'static State {

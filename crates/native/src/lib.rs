@@ -9,9 +9,12 @@ extern crate alloc;
 #[macro_use]
 mod export;
 
+#[cfg(not(feature = "static-link"))]
+pub mod calls;
 pub mod faults;
 mod host;
 mod libc;
+pub mod readable;
 mod replaced;
 pub mod start;
 pub mod thread;
@@ -19,6 +22,8 @@ pub mod thread;
 pub use export::caller;
 pub use host::Host;
 use host::host;
+pub use libc::errno;
+pub use replaced::malloc::is_free;
 
 #[cfg(feature = "standalone")]
 mod standalone {

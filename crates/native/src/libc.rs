@@ -28,6 +28,11 @@ unsafe extern "C" {
 
 type ThreadAttributes = [usize; 7];
 
+pub fn errno() -> c_int {
+    // SAFETY: it is this thread's own variable.
+    unsafe { *__errno_location() }
+}
+
 pub fn set_errno(Errno(number): Errno) {
     // SAFETY: it is this thread's own variable.
     unsafe { *__errno_location() = number as c_int };
@@ -43,6 +48,10 @@ pub fn environment() -> impl Iterator<Item = &'static CStr> {
     (0..).map_while(|index| unsafe {
         (!environ.is_null()).then(|| *environ.add(index)).filter(|it| !it.is_null()).map(|it| CStr::from_ptr(it))
     })
+}
+
+pub fn variable(name: &str) -> Option<&'static [u8]> {
+    environment().find_map(|entry| entry.to_bytes().strip_prefix(name.as_bytes())?.strip_prefix(b"="))
 }
 
 /// Just above the main thread's first frame.

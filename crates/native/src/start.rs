@@ -5,8 +5,8 @@ use crate::{faults, host, libc, thread};
 use alloc::{ffi::CString, string::String, vec::Vec};
 use core::ffi::{c_int, c_void};
 use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use memtether_checker::heap;
 use memtether_checker::reporter::{self, Setup};
+use memtether_checker::{fences, heap};
 use memtether_options::Options;
 use memtether_sys::lock::{Lock, RawLock};
 use memtether_sys::process::{self, SignalsBlocked};
@@ -50,9 +50,7 @@ pub extern "C" fn start() {
     }
     thread::own();
     reporter::start(|| {
-        let variable = libc::environment().find_map(|entry| {
-            entry.to_bytes().strip_prefix(memtether_options::VARIABLE.as_bytes())?.strip_prefix(b"=")
-        });
+        let variable = libc::variable(memtether_options::VARIABLE);
         let options = Options::parse(&String::from_utf8_lossy(variable.unwrap_or_default()));
         let options =
             options.unwrap_or_else(|error| process::fail(format_args!("{}: {error}", memtether_options::VARIABLE)));
@@ -65,10 +63,15 @@ pub extern "C" fn start() {
     libc::__register_atfork(before_fork, after_fork, in_forked_child, 0);
     libc::on_exit(finish, 0);
     let sample = libc::sample_block();
-    if heap::slot_at(sample).is_some() {
+    let watches_heap = heap::slot_at(sample).is_some();
+    if watches_heap {
         crate::replaced::malloc::free(sample);
     } else {
         reporter::notice("the heap is not watched: this process uses another `malloc` than memtether's");
+    }
+    #[cfg(not(feature = "static-link"))]
+    if watches_heap || host().checks_only_calls() {
+        crate::calls::start();
     }
 }
 
@@ -113,6 +116,7 @@ extern "C" fn in_forked_child() {
 
 /// Registered before the program's own handlers and destructors, and so run after them.
 extern "C" fn finish(status: c_int, _: *mut c_void) {
+    fences::check_all();
     if let Some(status) = reporter::close(status) {
         // Libc lets a handler call it again, and goes on to flush the streams.
         libc::exit(status);

@@ -33,9 +33,7 @@ pub struct State {
     pub checker: memtether_checker::Thread,
     signal_stack: faults::SignalStack,
     /// The address and size of the last access that was reported. A crash there is no news.
-    pub last_bad_access: Cell<(usize, usize)>,
-    /// Pages outside our blocks that could be read when last tried.
-    pub readable_pages: [Cell<usize>; 8],
+    pub(crate) last_bad_access: Cell<(usize, usize)>,
     is_main: Cell<bool>,
 }
 

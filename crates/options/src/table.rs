@@ -24,10 +24,14 @@ options! {
     /// Which blocks to report at exit. `possible` adds those that only pointers into their middle reach, and `reachable`
     /// all that were not freed.
     leaks: Leaks = Leaks::Definite,
+    /// Also report each library call whose result says that it failed.
+    failed_calls: bool = false,
     /// What `run` does with the program. `none` only translates it.
     tool: ToolName = ToolName::Memory,
     /// Under `run`, also check the programs that the program starts.
     trace_children: bool = true,
+    /// Set by `run`: the first process, and a file by which the others tell it that they had findings.
+    family as "PID:PATH": Option<String> = None,
 }
 
 choice! {

@@ -4,8 +4,9 @@ use crate::runtime::Entry;
 use crate::unit::{Unit, after};
 use core::cell::RefCell;
 use memtether_contracts::{Argument, Class, Contract, File, Shape, Table};
-use memtether_llvm::{Type, TypeKind, Value};
+use memtether_llvm::{Linkage, Type, TypeKind, Value};
 use rustc_hash::FxHashMap;
+use std::ffi::{CStr, CString};
 
 pub struct Contracts {
     users: &'static Table,
@@ -17,7 +18,7 @@ impl Contracts {
         static USERS: std::sync::OnceLock<Table> = std::sync::OnceLock::new();
         let users = USERS.get_or_init(|| {
             let mut table = Table::default();
-            let paths = std::env::var_os("MEMTETHER_CONTRACTS").unwrap_or_default();
+            let paths = std::env::var_os(memtether_contracts::VARIABLE).unwrap_or_default();
             for path in std::env::split_paths(&paths).filter(|path| !path.as_os_str().is_empty()) {
                 let text =
                     std::fs::read_to_string(&path).unwrap_or_else(|error| fail(format!("{}: {error}", path.display())));
@@ -31,6 +32,12 @@ impl Contracts {
     pub fn named(&self, name: &[u8]) -> Option<Contract<'static>> {
         self.users.lookup(name).or_else(|| memtether_contracts::lookup(name))
     }
+}
+
+/// Only a certain library's functions can be mistaken for the program's. The compiler makes calls of three by itself.
+fn shared_name(contract: Contract) -> Option<CString> {
+    let may_be_own = !contract.library().is_empty() && !["memcpy", "memmove", "memset"].contains(&contract.name());
+    CString::new(format!("__memtether_contract_{}", contract.name())).ok().filter(|_| may_be_own)
 }
 
 fn fail(message: String) -> ! {
@@ -77,7 +84,28 @@ impl Unit {
     pub fn contract_constant(&self, contract: Contract<'static>) -> Value {
         let mut known = self.contracts.constants.borrow_mut();
         let bytes = contract.as_bytes();
-        *known.entry(bytes).or_insert_with(|| self.module.add_constant(c"memtether.contract", self.module.bytes(bytes)))
+        *known.entry(bytes).or_insert_with(|| match shared_name(contract) {
+            Some(name) => self.module.global(&name).unwrap_or_else(|| self.add_shared(&name, bytes, Linkage::WeakAny)),
+            None => self.module.add_constant(c"memtether.contract", self.module.bytes(bytes)),
+        })
+    }
+
+    /// A function of the program's own must be left alone by every unit that is linked with this one. So this one
+    /// overrides their weak copies of the contract with bytes that are none.
+    pub fn void_contracts_of(&self, defined: &[Value]) {
+        let exported = defined.iter().filter(|function| function.linkage() == Linkage::External);
+        for name in exported.filter_map(|function| self.contracts.named(function.name()).and_then(shared_name)) {
+            if self.module.global(&name).is_none() {
+                self.add_shared(&name, &[0; 32], Linkage::External);
+            }
+        }
+    }
+
+    fn add_shared(&self, name: &CStr, bytes: &[u8], linkage: Linkage) -> Value {
+        let global = self.module.add_constant(name, self.module.bytes(bytes));
+        global.set_linkage(linkage);
+        global.hide();
+        global
     }
 
     /// Storage for the arguments of calls that have up to `count`.
@@ -107,7 +135,8 @@ impl Unit {
         if contract.rules().len() > 0 {
             self.ask(Entry::BeforeCall, &[constant, list, count]);
         }
-        if contract.has_after() && !call.is_must_tail() {
+        let has_work_after = contract.has_after() || contract.fails().is_some() || !contract.is_in_c_library();
+        if has_work_after && !call.is_must_tail() {
             self.before(after(call, call.block().function()));
             self.locate(call.location());
             let has_word = matches!(shape(call.ty()), Some(Shape::Integer | Shape::Pointer));

@@ -17,6 +17,7 @@ pub fn run(unit: &Unit) {
         unit.functions().into_iter().filter(|it| !it.is_declaration() && !too_early.contains(it)).collect();
     Reaches::learn_parameters(unit, &functions);
     let globals = Globals::pad(unit);
+    unit.void_contracts_of(&functions);
     if unit.checks != Checks::UNDEFINED {
         functions.iter().for_each(|&function| instrument(unit, function, &globals));
     }

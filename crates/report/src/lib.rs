@@ -4,6 +4,7 @@
 //! writes JSON Lines and `text`. `merge` reads those lines back, from many processes, for the `formats`.
 #![forbid(unsafe_code)]
 
+mod blame;
 mod events;
 mod expression;
 mod formats;

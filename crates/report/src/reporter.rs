@@ -12,7 +12,7 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result};
 use memtether_finding::raw::{RawFinding, Reply, Request};
-use memtether_finding::{Finding, Frame, Kind};
+use memtether_finding::{Blame, Finding, Frame, Kind};
 use memtether_options::Options;
 use serde::{Deserialize, Serialize};
 
@@ -22,7 +22,7 @@ use crate::source::Sources;
 use crate::suppress::Suppressions;
 use crate::symbols::Symbolizer;
 use crate::tally::Tally;
-use crate::{frames, prose};
+use crate::{blame, frames, prose};
 
 /// Answers the request in the file that is standard input, and leaves the reply in its place.
 pub fn reporter_main(_arguments: Vec<OsString>) -> Result<ExitCode> {
@@ -40,7 +40,7 @@ pub fn reporter_main(_arguments: Vec<OsString>) -> Result<ExitCode> {
 #[derive(Default, Serialize, Deserialize)]
 struct Memory {
     pid: u32,
-    /// Hashes of the places reported, the places suppressed and the notices given.
+    /// Hashes of the places reported, the places suppressed, the calls that broke a contract and the notices given.
     seen: BTreeSet<u64>,
     tally: Tally,
 }
@@ -50,6 +50,17 @@ impl Memory {
         let memory: Self = postcard::from_bytes(&request.memory).unwrap_or_default();
         // A forked child need not repeat its parent's findings, and must not count them.
         if memory.pid == request.pid { memory } else { Self { pid: request.pid, seen: memory.seen, ..Self::default() } }
+    }
+
+    /// A call that breaks its contract is reported before it runs, and what then goes wrong inside it is no news.
+    fn follows_from_broken_call(&mut self, finding: &Finding) -> bool {
+        let key = |call: &Frame| hash((&call.module, call.address.map(|address| address.0), Blame::Caller as u8));
+        if blame::can_be_blamed(finding) && blame::entries(&finding.stack).any(|it| self.seen.contains(&key(it.call))) {
+            return true;
+        }
+        let is_at_call = finding.blame == Some(Blame::Caller) && finding.kind != Kind::Uninitialized;
+        self.seen.extend(finding.stack.first().filter(|_| is_at_call).map(key));
+        false
     }
 
     fn is_new(&mut self, key: impl Hash) -> bool {
@@ -84,9 +95,13 @@ pub fn serve(request: &Request) -> Result<Reply> {
     }
 
     let mut symbols = Symbolizer::new(&request.modules).complete(suppressions.need_complete_stacks());
-    let mut batch = Batch::default();
+    let (mut batch, mut judge) = (Batch::default(), blame::Judge::default());
     for raw in &request.findings {
-        let finding = Finding { pid: request.pid, ..prose::symbolize(raw, &mut symbols) };
+        let mut finding = Finding { pid: request.pid, ..prose::symbolize(raw, &mut symbols) };
+        if memory.follows_from_broken_call(&finding) {
+            continue;
+        }
+        judge.assign(&mut finding);
         let place = place(&finding);
         if let Some(suppression) = suppressions.matching(&finding, options.stack_depth) {
             if memory.is_new((place, suppression)) {

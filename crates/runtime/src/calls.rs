@@ -1,16 +1,15 @@
 //! Holds library calls to their contracts.
 
-use crate::judge::{self, KnownArray, Pointer};
-use crate::{shadow, thread};
-use alloc::string::ToString;
+use crate::judge::{KnownArray, Pointer};
+use crate::thread;
 use memtether_abi::{Bytes, Id};
 use memtether_checker::block::BadAccess;
+use memtether_checker::calls::{self, Site};
+use memtether_checker::handles;
 use memtether_checker::stacks::Caller;
-use memtether_checker::{reporter, space};
-use memtether_contracts::{self as contracts, Access, Argument, Contract, Program, Room};
-use memtether_finding::raw::{Call, Event, RawFinding};
-use memtether_finding::{Blame, Kind};
-use memtether_sys::{PAGE, program};
+use memtether_contracts::{self as contracts, Access, Argument, Contract, HandleKind, Program, Room};
+use memtether_finding::raw::Noticed;
+use memtether_native::{faults, readable};
 
 /// The pass embeds each contract, which starts with its own length.
 fn contract_at(address: usize) -> Option<Contract<'static>> {
@@ -21,14 +20,18 @@ fn contract_at(address: usize) -> Option<Contract<'static>> {
 #[inline]
 pub fn before(contract: usize, arguments: &[Argument], caller: Caller) {
     if let Some(contract) = contract_at(contract) {
-        contracts::before(contract, arguments, &mut Checked { contract, caller, member: None });
+        let mut program = Checked { site: Site { contract, caller }, member: None };
+        program.check_fences(arguments, Noticed::BeforeCall);
+        contracts::before(contract, arguments, &mut program);
     }
 }
 
 #[inline]
 pub fn after(contract: usize, arguments: &[Argument], result: u64, caller: Caller) {
     if let Some(contract) = contract_at(contract) {
-        contracts::after(contract, arguments, result, &mut Checked { contract, caller, member: None });
+        let mut program = Checked { site: Site { contract, caller }, member: None };
+        contracts::after(contract, arguments, result, &mut program);
+        program.check_fences(arguments, Noticed::AfterCall);
     }
 }
 
@@ -47,7 +50,7 @@ pub fn check_member(
 ) {
     if let Some(contract) = contract_at(contract).filter(|_| array.record != 0) {
         let member = Some(Member { position, value: arguments[position].value, array, offset });
-        contracts::before(contract, arguments, &mut Checked { contract, caller, member });
+        contracts::before(contract, arguments, &mut Checked { site: Site { contract, caller }, member });
     }
 }
 
@@ -60,8 +63,7 @@ struct Member {
 }
 
 struct Checked {
-    contract: Contract<'static>,
-    caller: Caller,
+    site: Site,
     member: Option<Member>,
 }
 
@@ -70,26 +72,21 @@ fn pointer(contracts::Pointer { value, owner }: contracts::Pointer) -> Pointer {
 }
 
 impl Checked {
-    fn blame(&self, argument: usize, finding: &mut RawFinding) {
-        let argument = Some((argument as u32 + 1, self.contract.parameter_name(argument).into()));
-        finding.call = Some(Call { function: self.contract.name().into(), argument });
-        finding.blame = Some(Blame::Caller);
+    /// The pass cannot tell a library's function from one of the same name elsewhere in the program.
+    fn is_the_librarys(&self) -> bool {
+        #[cfg(not(feature = "static-link"))]
+        return memtether_native::calls::is_the_librarys(self.site.contract);
+        #[cfg(feature = "static-link")]
+        true
     }
-}
 
-#[inline]
-fn can_read(address: usize) -> bool {
-    let is_in_block = || shadow::block_at(address) >= Id::FIRST_OTHER;
-    space::range().contains(&address) || is_in_block() || could_read_page(address / PAGE)
-}
-
-fn could_read_page(page: usize) -> bool {
-    thread::with(|state| {
-        let known = &state.readable_pages[page % state.readable_pages.len()];
-        let can = page != 0 && (known.get() == page || program::is_readable(page * PAGE));
-        known.set(if can { page } else { 0 });
-        can
-    })
+    /// The C library is trusted to keep to its contracts.
+    #[inline]
+    fn check_fences(&self, arguments: &[Argument], noticed: Noticed) {
+        if !self.site.contract.is_in_c_library() {
+            self.site.check_fences(arguments, noticed, || &thread::own().checker);
+        }
+    }
 }
 
 impl Program for Checked {
@@ -110,43 +107,45 @@ impl Program for Checked {
 
     #[inline]
     fn load(&mut self, address: u64) -> Option<[u8; 16]> {
-        // SAFETY: the page is mapped. If the program has protected it, the call itself would have crashed.
-        can_read(address as usize).then(|| unsafe { program::vector(address as usize) })
+        readable::load(address as usize)
     }
 
+    #[cold]
     fn bad_access(&mut self, argument: usize, given: contracts::Pointer, size: u64, access: Access) {
-        let (bytes, detail) =
-            (Bytes { size, writes: access == Access::Write }, |finding: &mut _| self.blame(argument, finding));
         match self.member {
+            _ if !self.is_the_librarys() => {}
             Some(member) if member.position == argument && !member.array.admits(member.offset, size) => {
-                member.array.report(member.offset, bytes, self.caller, detail);
+                let bytes = Bytes { size, writes: access == Access::Write };
+                member.array.report(member.offset, bytes, self.site.caller, |it| self.site.blame_caller(argument, it));
             }
             Some(_) => {}
             None => {
                 let (address, size) = (given.value as usize, size as usize);
                 let owner = pointer(given).block(size).err().flatten();
-                judge::report(
-                    BadAccess { owner, address, size, access: judge::access(bytes.writes) },
-                    self.caller,
-                    |finding| {
-                        detail(finding);
-                        // As an argument, such a number is more likely an integer than a member of null.
-                        if finding.kind == Kind::NullDereference && address >= PAGE {
-                            finding.kind = Kind::WildAccess;
-                        }
-                    },
-                );
+                let bad = BadAccess { owner, address, size, access: Site::access(access) };
+                faults::foresee(&bad, |thread| self.site.report_access(thread, argument, &bad));
             }
         }
     }
 
+    #[cold]
     fn broken_rule(&mut self, argument: usize, rule: core::fmt::Arguments) {
-        let fill = |finding: &mut RawFinding| {
-            finding.event = Event::Rule { message: rule.to_string() };
-            self.blame(argument, finding);
-        };
-        if self.member.is_none() {
-            thread::with(|state| reporter::report(&state.checker, self.caller, Kind::BadArgument, fill));
+        if self.member.is_none() && self.is_the_librarys() {
+            thread::with(|state| self.site.report_rule(&state.checker, argument, rule));
+        }
+    }
+
+    fn handle_opened(&mut self, handle: u64, kind: HandleKind) {
+        handles::opened(handle as usize, kind);
+    }
+
+    fn handle_closed(&mut self, handle: u64) -> Option<HandleKind> {
+        self.member.is_none().then(|| handles::closed(handle as usize))?
+    }
+
+    fn call_failed(&mut self, result: i128) {
+        if calls::reports_failure_of(self.site.contract) && self.is_the_librarys() {
+            thread::with(|state| self.site.report_failure(&state.checker, result, memtether_native::errno()));
         }
     }
 }

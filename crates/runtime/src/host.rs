@@ -4,8 +4,8 @@ use crate::{locals, shadow, strays, thread, trampoline};
 use alloc::{vec, vec::Vec};
 use core::ops::Range;
 use core::sync::atomic::{AtomicU32, Ordering::Relaxed};
-use memtether_abi::{Checks, layout};
-use memtether_checker::Engine;
+use memtether_abi::{Checks, Id, layout};
+use memtether_checker::{Engine, descriptor::Descriptor, fences};
 use memtether_native::{self as native, Host};
 use memtether_sys::{Errno, lock::RawLock};
 
@@ -14,6 +14,9 @@ static CHECKS: AtomicU32 = AtomicU32::new(0);
 pub fn add_checks(checks: Checks) {
     native::start::start();
     CHECKS.fetch_or(checks.0, Relaxed);
+    if !checks.has(Checks::ADDRESS) {
+        fences::stop();
+    }
 }
 
 struct Compiled;
@@ -29,6 +32,10 @@ impl Engine for Compiled {
         shadow::forget(range);
     }
 
+    fn is_free(&self, function: usize) -> bool {
+        native::is_free(function)
+    }
+
     fn around_sweep(&self) {
         strays::purge();
     }
@@ -37,6 +44,7 @@ impl Engine for Compiled {
 impl Host for Compiled {
     fn reserve(&self) -> Result<(), Errno> {
         shadow::reserve()?;
+        fences::start();
         memtether_checker::start(&Compiled, Some(layout::TABLE))?;
         thread::publish_offset();
         trampoline::start();
@@ -54,6 +62,11 @@ impl Host for Compiled {
 
     fn is_lookup(&self, instruction: usize) -> bool {
         shadow::is_read_by(instruction)
+    }
+
+    #[inline(always)]
+    fn block_at(&self, address: usize) -> Option<&'static Descriptor> {
+        Some(shadow::block_at(address)).filter(|&id| id != Id::UNKNOWN).map(Descriptor::of)
     }
 
     fn new_thread_state(&self) -> &'static native::thread::State {

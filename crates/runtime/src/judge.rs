@@ -11,7 +11,7 @@ use memtether_checker::reporter;
 use memtether_checker::stacks::Caller;
 use memtether_finding::raw::{Access, Array, Event, RawFinding};
 use memtether_finding::{Kind, Segment};
-use memtether_sys::{linux, program};
+use memtether_sys::program;
 
 /// A pointer as compiled code knows it.
 #[derive(Clone, Copy)]
@@ -117,16 +117,12 @@ pub fn access(writes: bool) -> Access {
 
 #[cold]
 pub fn report(bad: BadAccess, caller: Caller, add_detail: impl FnOnce(&mut RawFinding)) {
-    thread::with(|state| {
-        state.last_bad_access.set((bad.address, bad.size));
-        reporter::report(&state.checker, caller, bad.kind(), |finding| {
+    memtether_native::faults::foresee(&bad, |thread| {
+        reporter::report(thread, caller, bad.kind(), |finding| {
             bad.fill(finding);
             add_detail(finding);
         });
     });
-    if bad.access == Access::Write && shadow::is_forbidden(bad.address) {
-        memtether_native::faults::die(linux::SIGSEGV);
-    }
 }
 
 /// An array that the compiler had in sight, by the address of its record.

@@ -14,6 +14,13 @@ impl File {
         retry(|| unsafe { syscall(linux::__NR_open, [path.as_ptr() as usize, linux::O_CLOEXEC as usize]) }).map(Self)
     }
 
+    /// Fails if anything has that name.
+    pub fn create_new(path: &CStr) -> Result<Self, Errno> {
+        let flags = linux::O_CREAT | linux::O_EXCL | linux::O_CLOEXEC;
+        // SAFETY: the path is terminated.
+        retry(|| unsafe { syscall(linux::__NR_open, [path.as_ptr() as usize, flags as usize, 0o600]) }).map(Self)
+    }
+
     /// A new file that exists only in memory.
     pub fn in_memory(name: &CStr) -> Result<Self, Errno> {
         // SAFETY: the name is terminated.
@@ -67,6 +74,11 @@ fn write_all(descriptor: usize, mut bytes: &[u8]) -> Result<(), Errno> {
         bytes = &bytes[count..];
     }
     Ok(())
+}
+
+pub fn remove(path: &CStr) -> Result<(), Errno> {
+    // SAFETY: the path is terminated.
+    unsafe { syscall(linux::__NR_unlink, [path.as_ptr() as usize]) }.map(drop)
 }
 
 /// Standard error, unbuffered.

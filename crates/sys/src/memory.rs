@@ -70,6 +70,14 @@ pub unsafe fn discard(range: Range<usize>) {
     }
 }
 
+/// Whether anything is mapped at an address, whatever its protection.
+pub fn is_mapped(address: usize) -> bool {
+    let mut resident = 0u8;
+    // SAFETY: the kernel writes one byte for the one page.
+    let result = unsafe { syscall(linux::__NR_mincore, [address / PAGE * PAGE, 1, &raw mut resident as usize]) };
+    result != Err(Errno(crate::errno::ENOMEM))
+}
+
 /// Visits the parts of a range that are in physical memory, which skips what was never touched.
 pub fn resident_parts(range: Range<usize>, mut visit: impl FnMut(Range<usize>)) {
     let mut resident = [0u8; 1024];

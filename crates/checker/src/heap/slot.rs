@@ -29,15 +29,22 @@ impl Flags {
     pub const REPORTED: Self = Self(1 << 4);
     const MOVES_SHIFT: u32 = 5;
     pub const MOST_MOVES: u32 = 7;
-    /// The bits from here up are the engine's.
+    /// The bits from here up to the handle's are the engine's.
     pub const ENGINE_SHIFT: u32 = 8;
+    const HANDLE_SHIFT: u32 = 24;
 
     pub const fn new(family: Family) -> Self {
         Self(family as u32)
     }
 
+    /// An open handle is of no family.
     pub const fn is_of(self, family: Family) -> bool {
-        self.0 & Self::FAMILY == family as u32
+        self.0 & (Self::FAMILY | u32::MAX << Self::HANDLE_SHIFT) == family as u32
+    }
+
+    /// The kind of handle that it is open as, or zero.
+    pub(crate) const fn handle(self) -> u8 {
+        (self.0 >> Self::HANDLE_SHIFT) as u8
     }
 
     pub const fn has(self, flag: Self) -> bool {
@@ -58,6 +65,12 @@ impl Flags {
 pub struct Slot(pub(super) &'static Descriptor);
 
 impl Slot {
+    /// The descriptor must be a heap slot's.
+    #[inline]
+    pub fn of(descriptor: &'static Descriptor) -> Self {
+        Self(descriptor)
+    }
+
     #[inline]
     pub fn descriptor(self) -> &'static Descriptor {
         self.0
@@ -102,6 +115,12 @@ impl Slot {
         if self.is_live() {
             self.0.history.set(self.0.history.get() | (flag.0 as usize) << 32);
         }
+    }
+
+    /// Of a live block.
+    pub(crate) fn set_handle(self, kind: u8) {
+        let change = usize::from(self.flags().handle() ^ kind) << (32 + Flags::HANDLE_SHIFT);
+        self.0.history.set(self.0.history.get() ^ change);
     }
 
     /// Of a freed block.

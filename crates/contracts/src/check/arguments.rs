@@ -102,7 +102,7 @@ impl<'a, P: Program> Call<'a, P> {
     #[cold]
     pub(super) fn unsuitable(&mut self, position: usize, wanted: Class, conversion: &dyn fmt::Display) {
         let argument = self.contract.parameter_count() + position;
-        let (function, wanted, number) = (self.contract.name(), in_words(wanted), argument + 1);
+        let (function, wanted, number) = (self.contract.source_name(), in_words(wanted), argument + 1);
         let given = self.arguments.get(argument).map_or("missing", |given| in_words(given.class));
         let rule = format_args!("{conversion} needs {wanted}, but argument {number} of `{function}` is {given}");
         self.program.broken_rule(argument, rule);

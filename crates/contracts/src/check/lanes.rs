@@ -20,3 +20,8 @@ pub fn repeated(character: u32, unit: u64) -> [u8; 16] {
     let bytes = if unit == 1 { [character as u8; 4] } else { character.to_le_bytes() };
     core::array::from_fn(|index| bytes[index % 4])
 }
+
+#[inline(always)]
+pub fn first_zero(bytes: [u8; 16]) -> Option<usize> {
+    core::num::NonZero::new(equal(bytes, [0; 16], 1)).map(|mask| mask.trailing_zeros() as usize)
+}

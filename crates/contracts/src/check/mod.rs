@@ -10,6 +10,7 @@ mod program;
 mod scanf;
 mod strings;
 
+pub use lanes::first_zero;
 pub use program::{Access, Argument, Class, HandleKind, Pointer, Program, Room};
 
 use crate::language::contract::{Contract, MAX_PARAMETERS, Type};
@@ -203,17 +204,17 @@ impl<'a, P: Program> Call<'a, P> {
         match record.effect(contract) {
             Effect::Disjoint { other } => self.check_disjoint(argument, other),
             Effect::NonNull if pointer.value == 0 => {
-                let (function, name) = (contract.name(), self.describe(argument));
+                let (function, name) = (contract.source_name(), self.describe(argument));
                 self.program.broken_rule(argument, format_args!("{name} of `{function}` must not be null"));
             }
             Effect::Requires(condition) if self.evaluate(condition)? == 0 => {
-                self.program.broken_rule(argument, format_args!("`{}` requires `{condition}`", contract.name()));
+                self.program.broken_rule(argument, format_args!("`{}` requires `{condition}`", contract.source_name()));
             }
             Effect::Closes { kind: "descriptor" } => self.program.descriptor_closed(pointer.value as i32),
             Effect::Closes { kind } => {
                 self.need(argument, pointer, 1, Access::Read)?;
                 let opened = self.program.handle_closed(pointer.value).filter(|&was| was != HandleKind::new(kind))?;
-                let (function, name) = (contract.name(), self.describe(argument));
+                let (function, name) = (contract.source_name(), self.describe(argument));
                 let rule = format_args!("`{function}` closes a `{kind}`, but {name} was opened as a `{opened}`");
                 self.program.broken_rule(argument, rule);
             }
@@ -346,7 +347,7 @@ impl<'a, P: Program> Call<'a, P> {
         if a == b && self.contract.rules().any(|rule| matches!(rule.effect, Effect::Copies { .. })) {
             return;
         }
-        let (function, one, other) = (self.contract.name(), self.describe(first), self.describe(second));
+        let (function, one, other) = (self.contract.source_name(), self.describe(first), self.describe(second));
         let bytes = if overlap == 1 { "byte" } else { "bytes" };
         self.program.broken_rule(first, format_args!("{one} and {other} of `{function}` overlap by {overlap} {bytes}"));
     }

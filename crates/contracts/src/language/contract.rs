@@ -7,7 +7,10 @@ use super::expr::Expr;
 use super::rule::{Effect, RECORD_SIZE, Record, Returns, Rule};
 use alloc::vec::Vec;
 
-pub(crate) const MAX_PARAMETERS: usize = 16;
+pub const MAX_PARAMETERS: usize = 16;
+/// The name that stands for all of the C library's files, and how theirs begin.
+const C_LIBRARY: &[&str] =
+    &["libc.so", "libm.so", "libpthread.so", "libdl.so", "librt.so", "libutil.so", "libresolv.so", "libcrypt.so"];
 const VERSION: u8 = 1;
 const HEADER_SIZE: usize = 12;
 const RULES_START: usize = HEADER_SIZE + RECORD_SIZE;
@@ -19,6 +22,7 @@ pub(crate) mod flag {
     pub const INCOMPLETE: u8 = 8;
     pub const AFTER: u8 = 16;
     pub const NEVER_RETURNS: u8 = 32;
+    pub const C_LIBRARY: u8 = 64;
 
     // These share a parameter's byte with its type.
     pub const TYPE: u8 = 15;
@@ -97,9 +101,26 @@ impl<'a> Contract<'a> {
         self.nth_name(0)
     }
 
+    /// The name that a caller wrote, before the C library's headers chose a standard's or a fortified form.
+    pub fn source_name(self) -> &'a str {
+        let name = self.name();
+        let fortified = || name.strip_prefix("__")?.strip_suffix("_chk");
+        ["__isoc99_", "__isoc23_"].iter().find_map(|it| name.strip_prefix(it)).or_else(fortified).unwrap_or(name)
+    }
+
     /// How the file name of the library that defines it begins, such as `libz.so`. Empty if any library may.
     pub fn library(self) -> &'a str {
         self.nth_name(1)
+    }
+
+    pub fn is_in_c_library(self) -> bool {
+        self.has(flag::C_LIBRARY)
+    }
+
+    /// Whether a function of its name in this file is the one that it describes, and not a program's own.
+    pub fn belongs_to(self, file_name: &[u8]) -> bool {
+        let names = if self.is_in_c_library() { C_LIBRARY } else { &[self.library()] };
+        names.iter().any(|name| file_name.starts_with(name.as_bytes()))
     }
 
     /// Empty if the parameter has no name.
@@ -176,6 +197,16 @@ impl<'a> Contract<'a> {
         self.has(flag::AFTER)
     }
 
+    /// The same, for an engine that keeps no record of written bytes or of descriptors.
+    pub fn checks_after(self) -> bool {
+        let is_handle = |kind: &str| kind != "descriptor";
+        matches!(self.returns(), Returns::Opens { kind } if is_handle(kind))
+            || self.rules().any(|rule| match rule.effect {
+                Effect::Opens { kind } => is_handle(kind),
+                effect => matches!(effect, Effect::Wrote { .. } | Effect::Parses { list: None, .. }),
+            })
+    }
+
     /// Whether a call can break the contract, or gets something that it must release.
     pub fn checks_anything(self) -> bool {
         self.rules().any(|rule| !matches!(rule.effect, Effect::Ensures(_)))
@@ -200,6 +231,7 @@ impl<'a> Contract<'a> {
         self.names().next().unwrap_or_default()
     }
 
+    #[inline(always)]
     fn has(self, flags: u8) -> bool {
         self.header[1] & flags != 0
     }
@@ -238,7 +270,8 @@ impl Draft<'_> {
     pub fn to_bytes(&self, name: &str, library: &str) -> Vec<u8> {
         let (described, rules) = (self.parameters.len() as u8, self.records.len() as u8);
         let fixed = described - u8::from(self.describes_rest);
-        let mut bytes = Vec::from([VERSION, self.flags, fixed, rules, self.result_type as u8, described, 0, 0, 0, 0]);
+        let flags = self.flags | if library == C_LIBRARY[0] { flag::C_LIBRARY } else { 0 };
+        let mut bytes = Vec::from([VERSION, flags, fixed, rules, self.result_type as u8, described, 0, 0, 0, 0]);
         bytes.extend(self.fails.to_le_bytes());
         bytes.extend([&self.result].into_iter().chain(&self.records).flat_map(|record| record.to_bytes()));
         bytes.extend(self.parameters.iter().chain(&self.pool));

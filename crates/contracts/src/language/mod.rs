@@ -10,7 +10,7 @@ macro_rules! byte_enum {
 
         impl $name {
             #[inline(always)]
-            pub(crate) fn from_byte(byte: u8) -> Self {
+            $visibility fn from_byte(byte: u8) -> Self {
                 match byte {
                     $(byte if byte == Self::$variant as u8 => Self::$variant,)+
                     _ => Self::default(),
@@ -22,6 +22,7 @@ macro_rules! byte_enum {
 
 pub mod contract;
 pub mod expr;
+pub mod outline;
 pub mod parse;
 pub mod rule;
 pub mod table;

@@ -67,6 +67,10 @@ fn aligned(caller: Caller, function: Function, alignment: usize, size: usize) ->
     )
 }
 
+pub fn is_free(function: usize) -> bool {
+    function == free as extern "C" fn(usize) as usize
+}
+
 replace! {
     fn malloc(size: usize) -> usize {
         or_no_memory(allocate(caller(), Function::Malloc, size, GRANULE))

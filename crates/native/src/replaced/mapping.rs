@@ -1,7 +1,7 @@
 //! `mmap`, System V shared memory and their kin.
 
 use crate::export::caller;
-use crate::{host, libc, thread};
+use crate::{host, libc, readable, thread};
 use core::ffi::c_int;
 use core::ops::Range;
 use memtether_abi::layout::ADDRESS_MASK;
@@ -26,6 +26,7 @@ fn note(caller: Caller, function: Function, segment: Segment, bytes: Range<usize
 fn forget(start: usize, length: usize) {
     crate::start::reserve_memory();
     if start.is_multiple_of(PAGE) && (1..ADDRESS_MASK).contains(&length) && start <= ADDRESS_MASK {
+        readable::forget(start..start + length + PAGE);
         for gap in mappings::unmapping(start..start + length) {
             let _ = kernel(linux::__NR_munmap, [gap.start, gap.len()]);
         }
@@ -94,6 +95,7 @@ replace! {
 
     fn mprotect(start: usize, length: usize, protection: u32) -> c_int {
         if protection & linux::PROT_WRITE == 0 {
+            readable::forget(start..start.saturating_add(length));
             allocation::note_protection(start..start.saturating_add(length));
         }
         libc::result(kernel(linux::__NR_mprotect, [start, length, protection as usize])) as c_int

@@ -63,6 +63,7 @@ replace! {
 replace! {
     fn dlclose(handle: usize) -> c_int {
         let result = original!("dlclose" as extern "C" fn(usize) -> c_int)(handle);
+        crate::readable::forget(0..usize::MAX);
         memtether_checker::modules::open().refresh();
         result
     }

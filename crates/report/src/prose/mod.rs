@@ -103,8 +103,8 @@ pub fn describe(finding: &mut Finding, raw: &RawFinding, sources: &mut Sources) 
         Event::Leak { .. } => leak::describe(finding),
         Event::Rule { message } => Words::new(message.clone()),
     };
-    finding.notes = words.notes;
-    finding.notes.extend([blame_note(finding), edited_note(finding)].into_iter().flatten());
+    finding.notes.splice(..0, words.notes);
+    finding.notes.extend([blame_note(finding, raw), edited_note(finding)].into_iter().flatten());
     (finding.message, finding.label, finding.help) = (words.message, words.label, words.help);
 }
 
@@ -150,13 +150,15 @@ fn argument(call: &Call) -> String {
     }
 }
 
-fn blame_note(finding: &Finding) -> Option<String> {
+fn blame_note(finding: &Finding, raw: &RawFinding) -> Option<String> {
     let is_access = finding.access.is_some() && finding.kind != Kind::NullDereference;
-    match (finding.blame?, &finding.call) {
-        (Blame::Library, Some(call)) => {
+    match (raw.blame?, &finding.call) {
+        (Blame::Library, Some(call))
+            if !matches!(raw.event, Event::Damage { noticed: raw::Noticed::BeforeCall, .. }) =>
+        {
             Some(format!("the call kept the contract of `{}`, so the fault is the library's", call.function))
         }
-        (Blame::Library, None) => Some("the fault is inside a library, not in the call to it".into()),
+        (Blame::Library, _) => Some("the fault is inside a library, not in the call to it".into()),
         (Blame::Caller, Some(call)) if is_access && call.argument != 0 => {
             Some(format!("the pointer is {}", argument(call)))
         }

@@ -1,0 +1,13 @@
+//! Holds the library calls of code that was not rebuilt to their contracts.
+//!
+//! The slots through which a module reaches such a function are pointed at a stub, which checks the call and goes on to
+//! the function. No symbol is interposed, so a program pays only for the functions that it imports.
+
+mod check;
+mod elf;
+mod patch;
+mod quick;
+mod stubs;
+
+pub use patch::is_the_librarys;
+pub(crate) use patch::start;

@@ -1,0 +1,104 @@
+//! Chooses the slots to point at stubs: in each module at start-up, and in each one that is loaded later.
+
+use super::elf::{Module, Slot, with_modules};
+use super::stubs;
+use crate::{caller, host, libc};
+use alloc::vec::Vec;
+use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use memtether_checker::calls;
+use memtether_contracts::{self as contracts, Contract, Table};
+use memtether_sys::once::Once;
+
+/// Every module that `memtether cc` built imports this.
+const MARK_OF_CHECKED_CODE: &[u8] = b"__memtether_register";
+
+static USERS: Once<Table> = Once::new();
+/// How many modules were there at start-up. They come first in the list and in every search, and never leave.
+static INITIAL: AtomicUsize = AtomicUsize::new(0);
+
+pub fn start() {
+    USERS.get_or_init(|| calls::users_table(libc::variable(contracts::VARIABLE).unwrap_or_default()));
+    with_modules(|modules| {
+        INITIAL.store(modules.len(), Relaxed);
+        modules.iter().for_each(|module| patch(module, modules));
+    });
+}
+
+/// The C library's start files make each module call this name, if anything defines it, before its constructors.
+#[unsafe(no_mangle)]
+#[inline(never)]
+extern "C" fn __gmon_start__() {
+    let address = caller().address;
+    if libc::environment().next().is_some() {
+        crate::start::start();
+    }
+    if let initial @ 1.. = INITIAL.load(Relaxed) {
+        with_modules(|modules| {
+            let late = modules.iter().skip(initial);
+            late.filter(|module| module.range.contains(&address)).for_each(|module| patch(module, modules));
+        });
+    }
+}
+
+/// `None` if there is nothing to do at its calls.
+pub fn contract_named(name: &[u8]) -> Option<Contract<'static>> {
+    let built_in = || if name.starts_with(b"_Z") { None } else { contracts::lookup(name) };
+    let is_needed = |it: &Contract| it.checks_anything() || calls::reports_failure_of(*it) || stubs::hides_stubs(*it);
+    USERS.get()?.lookup(name).or_else(built_in).filter(is_needed)
+}
+
+fn is_ours(module: &Module) -> bool {
+    module.range.contains(&(start as fn() as usize))
+}
+
+fn patch(module: &Module, modules: &[Module]) {
+    if is_ours(module) || [&b"libc.so"[..], b"ld-linux"].iter().any(|name| module.file_name.starts_with(name)) {
+        return;
+    }
+    let checks_own_calls =
+        !host().checks_only_calls() && module.slots().any(|it| module.name_of(&it) == MARK_OF_CHECKED_CODE);
+    let stub_for = |slot: &Slot| {
+        let name = module.name_of(slot);
+        let is_checked_already = checks_own_calls && slot.is_for_calls && !module.stands_for_address(slot);
+        let contract = contract_named(name).filter(|&it| !is_checked_already || stubs::hides_stubs(it))?;
+        let (position, library) = modules.iter().enumerate().find(|(_, module)| module.defines(name))?;
+        // A library's calls of its own functions need not keep to their public contracts.
+        if !contract.belongs_to(library.file_name) || slot.is_for_calls && library.range == module.range {
+            return None;
+        }
+        let function = library.function(name, module.version_of(slot))?;
+        // Libraries that were loaded late may not see each other, so an unbound slot must have only one choice.
+        let has_rival = || modules.iter().skip(INITIAL.load(Relaxed).max(position + 1)).any(|it| it.defines(name));
+        let is_unbound = slot.is_for_calls && module.range.contains(&slot.value());
+        let leads_there = slot.value() == function || is_unbound && !has_rival();
+        leads_there.then(|| stubs::stub(contract, function, library))?
+    };
+    module.rewrite(&module.slots().filter_map(|slot| stub_for(&slot).map(|stub| (slot, stub))).collect::<Vec<_>>());
+}
+
+/// The stub for a function that the program has looked up by name.
+pub fn stub_at(contract: Contract<'static>, function: usize) -> Option<usize> {
+    with_modules(|modules| {
+        let library = modules.iter().find(|module| module.range.contains(&function))?;
+        let is_it = library.function(contract.name().as_bytes(), None) == Some(function);
+        (is_it && contract.belongs_to(library.file_name)).then(|| stubs::stub(contract, function, library))?
+    })?
+}
+
+/// Whether a name that compiled code calls is the function that the contract describes, and not the program's own.
+#[cold]
+pub fn is_the_librarys(contract: Contract<'static>) -> bool {
+    static OWN: [AtomicUsize; 64] = [const { AtomicUsize::new(0) }; 64];
+    let key = contract.as_bytes().as_ptr() as usize;
+    let known = &OWN[key % 61];
+    let is_defined_there = |modules: &[Module]| {
+        let library = modules.iter().find(|module| !is_ours(module) && module.defines(contract.name().as_bytes()));
+        library.is_some_and(|library| contract.belongs_to(library.file_name))
+    };
+    let is_so =
+        contract.library().is_empty() || known.load(Relaxed) != key && with_modules(is_defined_there) == Some(true);
+    if !is_so {
+        known.store(key, Relaxed);
+    }
+    is_so
+}
