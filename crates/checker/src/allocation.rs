@@ -241,6 +241,7 @@ pub fn note_protection(pages: Range<usize>) {
     let mut at = pages.start;
     while let Some(slot) = heap::slot_at(at).filter(|_| at < pages.end) {
         slot.add_flag(Flags::GUARDED);
+        heap::locate(at).inspect(|(group, _)| group.note_guard());
         at = heap::extent(slot).end;
     }
 }

@@ -88,7 +88,11 @@ pub fn new_others(count: usize) -> Option<Id> {
 }
 
 pub(crate) fn new_for_heap(count: usize) -> Option<Id> {
-    take(&NEXT_HEAP, count, Id::STRAY_MARK)
+    let address = |id: Id| core::ptr::from_ref(Descriptor::of(id)) as usize;
+    take(&NEXT_HEAP, count, Id::STRAY_MARK).inspect(|&first| {
+        let table = address(Id::FIRST_HEAP)..address(Id(Id::STRAY_MARK));
+        memtether_sys::memory::fill_densely(table, address(first)..address(first.after(count as u32)));
+    })
 }
 
 /// How many descriptors the heap has.

@@ -36,8 +36,8 @@ pub trait Engine: Sync {
     /// The block at these addresses, or the absence of one, has changed. The heap's slots never do.
     fn ownership_changed(&self, _range: Range<usize>) {}
 
-    /// The heap has new slots of this size here, which no thread has taken yet.
-    fn heap_grew(&self, _slots: Range<usize>, _slot_size: usize) {}
+    /// The heap has new slots of this size here, with ids from `first` on, which no thread has taken yet.
+    fn heap_grew(&self, _slots: Range<usize>, _slot_size: usize, _first: memtether_abi::Id) {}
 
     /// `realloc` has copied a block, and is about to free the old one.
     fn bytes_moved(&self, _from: heap::Slot, _to: heap::Slot) {}

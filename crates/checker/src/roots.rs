@@ -12,26 +12,41 @@ const CHUNK: usize = 64 << 10;
 /// From this size, asking which pages were ever touched costs less than reading them.
 const SPARSE: usize = 256 << 10;
 
-/// Gives each word of the memory that it is shown to `found`, with the word's address and without its tag bits.
+/// Gives `read` each piece of the memory that it is shown: where its contents can safely be read, and its addresses.
 pub struct Scanner<F> {
-    found: F,
+    read: F,
     /// 8 to see aligned words, or 1 to see those in packed structs too.
     step: usize,
     /// Whether a page that is not resident may matter.
     reads_swap: bool,
     buffer: Vec<u8>,
-    pub bytes_read: usize,
 }
 
-impl<F: FnMut(usize, usize)> Scanner<F> {
-    /// Sees aligned words in resident pages.
-    pub fn quick(found: F) -> Self {
-        Self { found, step: WORD, reads_swap: false, buffer: vec![0; CHUNK], bytes_read: 0 }
-    }
+/// A word that [`Scanner`] has offered, without its tag bits.
+#[inline]
+pub fn untagged_word(copy: usize) -> usize {
+    // SAFETY: it is either in our buffer or in memory of the reservation that has kept its protection.
+    (unsafe { program::word(copy) }) & ((1 << ADDRESS_BITS) - 1)
+}
 
-    /// Sees every page that has been written. A thorough one also sees unaligned words, and memory that was made read-only.
-    pub fn exact(found: F, is_thorough: bool) -> Self {
-        Self { step: if is_thorough { 1 } else { WORD }, reads_swap: memory::swap_is_used(), ..Self::quick(found) }
+impl Scanner<()> {
+    /// Gives `found` the address and value of each word in every page that has been written. A thorough one also sees
+    /// unaligned words, and memory that was made read-only.
+    pub fn exact(mut found: impl FnMut(usize, usize), is_thorough: bool) -> Scanner<impl FnMut(usize, Range<usize>)> {
+        let step = if is_thorough { 1 } else { WORD };
+        let read = move |copy: usize, range: Range<usize>| {
+            for offset in (0..range.len().saturating_sub(WORD - 1)).step_by(step) {
+                found(range.start + offset, untagged_word(copy + offset));
+            }
+        };
+        Scanner { step, reads_swap: memory::swap_is_used(), ..Scanner::quick(read) }
+    }
+}
+
+impl<F: FnMut(usize, Range<usize>)> Scanner<F> {
+    /// Sees resident pages.
+    pub fn quick(read: F) -> Self {
+        Self { read, step: WORD, reads_swap: false, buffer: vec![0; CHUNK] }
     }
 
     #[inline]
@@ -92,7 +107,7 @@ impl<F: FnMut(usize, usize)> Scanner<F> {
             while at + WORD <= part.end {
                 let wanted = (part.end - at).min(CHUNK);
                 let count = program::read(at, &mut buffer[..wanted]);
-                this.words(buffer.as_ptr() as usize, at..at + count);
+                (this.read)(buffer.as_ptr() as usize, at..at + count);
                 at = if count < wanted {
                     (at + count + 1).next_multiple_of(PAGE)
                 } else {
@@ -114,20 +129,7 @@ impl<F: FnMut(usize, usize)> Scanner<F> {
 
     #[inline]
     fn mapped(&mut self, range: Range<usize>) {
-        self.words(range.start, range);
-    }
-
-    /// `copy` is where the contents of `range` can be read.
-    #[inline]
-    fn words(&mut self, copy: usize, range: Range<usize>) {
-        self.bytes_read += range.len();
-        let mut offset = 0;
-        while offset + WORD <= range.len() {
-            // SAFETY: callers pass either our buffer or memory of the reservation that has kept its protection.
-            let word = unsafe { program::word(copy + offset) };
-            (self.found)(range.start + offset, word & ((1 << ADDRESS_BITS) - 1));
-            offset += self.step;
-        }
+        (self.read)(range.start, range);
     }
 }
 

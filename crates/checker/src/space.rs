@@ -31,9 +31,9 @@ impl Area {
         match self {
             Self::Heap => 0..CLASSES,
             Self::Locals => CLASSES + 1..CLASSES + 9,
-            Self::Groups => CLASSES + 10..CLASSES + 12,
-            Self::Stacks => CLASSES + 12..CLASSES + 13,
-            Self::Descriptors => CLASSES + 13..CLASSES + 14,
+            Self::Groups => CLASSES + 10..CLASSES + 18,
+            Self::Stacks => CLASSES + 18..CLASSES + 19,
+            Self::Descriptors => CLASSES + 19..CLASSES + 20,
         }
     }
 

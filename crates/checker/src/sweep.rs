@@ -3,10 +3,13 @@
 //! Other threads run on meanwhile. A pointer that the sweep misses costs a missed finding, never a false one.
 
 use crate::heap::{self, Class, Group, Slot};
-use crate::roots::Scanner;
+use crate::roots::{Scanner, untagged_word};
+use crate::space::Area;
 use crate::{Thread, engine};
+use core::ops::Range;
 use core::sync::atomic::AtomicUsize;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use memtether_abi::layout::GRANULE;
 use memtether_sys::lock::{Lock, RawLock};
 use memtether_sys::{memory, stack};
 
@@ -16,6 +19,9 @@ const LEAST_BETWEEN_SWEEPS: usize = 4 << 20;
 const COUNTED_LOCALLY: usize = 64 << 10;
 /// Slots of this size give their pages back while they are idle.
 pub const RETURNED_WHEN_IDLE: usize = 128 << 10;
+/// Slots of up to this size are read whole, which costs less than finding their blocks' sizes.
+const READ_WHOLE: usize = 512;
+const BATCH: usize = 512;
 
 static SWEEPING: Lock<()> = Lock::new(());
 static FREED: AtomicUsize = AtomicUsize::new(0);
@@ -48,55 +54,89 @@ fn publish(bytes: usize) {
     }
 }
 
-fn sweep() {
-    engine().around_sweep();
-    let mut scanner = Scanner::quick(|_, value| {
-        if let Some((group, index)) = heap::locate(value) {
+/// Marks the slots that words point into. It first gathers those in the heap's range, with no branch to mispredict.
+struct Marker {
+    gathered: [usize; 2 * BATCH],
+    count: usize,
+    bytes_read: usize,
+}
+
+impl Marker {
+    fn read(&mut self, copy: usize, length: usize) {
+        for offset in (0..length).step_by(BATCH * 8) {
+            self.read_few(copy + offset, ((length - offset) / 8).min(BATCH));
+        }
+    }
+
+    #[inline]
+    fn read_few(&mut self, copy: usize, words: usize) {
+        let (heap, mut count) = (Area::Heap.range(), self.count);
+        for index in 0..words {
+            let word = untagged_word(copy + index * 8);
+            self.gathered[count % (2 * BATCH)] = word;
+            count += usize::from(word.wrapping_sub(heap.start) < heap.end - heap.start);
+        }
+        (self.count, self.bytes_read) = (count, self.bytes_read + words * 8);
+        if count >= BATCH {
+            self.mark();
+        }
+    }
+
+    #[inline(never)]
+    fn mark(&mut self) {
+        for (group, index) in
+            self.gathered[..core::mem::take(&mut self.count)].iter().filter_map(|&it| heap::locate(it))
+        {
             group.marked.store(group.marked.load(Relaxed) | 1 << index, Relaxed);
         }
-    });
-    scanner.roots(&[]);
-    let mut slots = 0;
-    for class in Class::all() {
-        for group in class.groups() {
-            (0..class.group_size())
-                .map(|index| group.slot(index))
-                .filter(|it| it.is_live())
-                .for_each(|it| scanner.block(it));
-        }
-        slots += class.groups().len() * class.group_size();
     }
+}
+
+fn sweep() {
+    engine().around_sweep();
+    let mut marker = Marker { gathered: [0; _], count: 0, bytes_read: 0 };
+    let is_read_whole = |class: Class, group: &Group| class.slot_size() <= READ_WHOLE && !group.has_had_guards();
+    let mut scanner = Scanner::quick(|copy, range: Range<usize>| marker.read(copy, range.len()));
+    scanner.roots(&[]);
+    for class in Class::all() {
+        for group in class.groups().iter().filter(|group| !is_read_whole(class, group)) {
+            let blocks = heap::indices(class.taken_in(group)).map(|index| group.slot(index));
+            blocks.filter(|it| it.is_live()).for_each(|it| scanner.block(it));
+        }
+    }
+    for class in Class::all() {
+        for (number, group) in class.groups().iter().enumerate().filter(|it| is_read_whole(class, it.1)) {
+            let (start, size) = (class.start_of(number), class.slot_size());
+            for index in heap::indices(class.taken_in(group)) {
+                memtether_sys::program::prefetch(start + (class.group_size() + index) * size);
+                marker.read_few(start + index * size, (size - GRANULE) / 8);
+            }
+        }
+    }
+    marker.mark();
     for class in Class::all() {
         class.groups().iter().for_each(|group| release_unmarked(class, group));
         class.rewind();
     }
     engine().around_sweep();
     // In proportion to the work just done, so that each freed byte pays a constant share.
-    THRESHOLD.store(((scanner.bytes_read + slots * 8) / 2).max(LEAST_BETWEEN_SWEEPS), Relaxed);
+    let groups: usize = Class::all().map(|class| class.groups().len()).sum();
+    THRESHOLD.store((marker.bytes_read + groups * size_of::<Group>()).max(LEAST_BETWEEN_SWEEPS), Relaxed);
 }
 
 fn release_unmarked(class: Class, group: &Group) {
-    let marked = group.marked.swap(0, Relaxed);
+    let marked = group.marked.load(Relaxed);
+    group.marked.store(0, Relaxed);
     if class.slot_size() >= RETURNED_WHEN_IDLE {
         return_idle_pages(group, marked != 0);
     }
-    let mut released = 0;
-    for index in 0..class.group_size() {
-        let slot = group.slot(index);
-        if marked & 1 << index == 0 && slot.is_quarantined() {
-            slot.leave_quarantine();
-            released |= 1 << index;
-        }
-    }
-    if released != 0 {
-        group.free.fetch_or(released, Release);
-    }
+    group.release(group.quarantined() & !marked);
 }
 
 /// A large slot is idle if a dangling pointer holds it back, or if nothing has wanted it since the last sweep.
 fn return_idle_pages(group: &Group, is_held_back: bool) {
     let (slot, unwanted) = (group.slot(0), group.free.swap(0, Acquire));
-    if (unwanted != 0 || is_held_back && slot.is_quarantined()) && !slot.holds_only_zeros() {
+    if (unwanted != 0 || is_held_back && group.quarantined() != 0) && !slot.holds_only_zeros() {
         zero(slot);
     }
     group.free.fetch_or(unwanted, Release);

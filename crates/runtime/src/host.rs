@@ -36,6 +36,10 @@ impl Engine for Compiled {
         native::is_free(function)
     }
 
+    fn heap_grew(&self, slots: Range<usize>, slot_size: usize, first: Id) {
+        shadow::fill_for_slots(slots, slot_size, first);
+    }
+
     fn around_sweep(&self) {
         strays::purge();
     }

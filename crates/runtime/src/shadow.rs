@@ -139,6 +139,23 @@ fn find(address: usize, should_fill: bool) -> Id {
     step(address).0
 }
 
+/// Small slots will all be looked up soon. Writing their entries first saves a slow path and a fault for each page.
+pub fn fill_for_slots(slots: Range<usize>, slot_size: usize, first: Id) {
+    if slot_size > SPAN / 2 {
+        return;
+    }
+    let addresses = |range: Range<usize>| {
+        let entries = entries(range).as_ptr_range();
+        entries.start as usize..entries.end as usize
+    };
+    let region = slots.start / space::REGION * space::REGION;
+    memory::fill_densely(addresses(region..region + space::REGION), addresses(slots.clone()));
+    memory::populate(addresses(slots.clone()));
+    for (start, index) in slots.step_by(slot_size).zip(0..) {
+        fill(start..start + slot_size, first.after(index));
+    }
+}
+
 fn fill(range: Range<usize>, id: Id) {
     for entry in entries(range) {
         if entry.load(Relaxed) == Id::MISSING.0 {

@@ -20,6 +20,23 @@ pub fn keep_sparse(start: usize, length: usize) {
     }
 }
 
+/// Call as a reserved table that fills from its start grows by `next`. Once it is large, the rest gets huge pages.
+pub fn fill_densely(table: Range<usize>, next: Range<usize>) {
+    const HUGE_PAGE: usize = 2 << 20;
+    let rest = (table.start + HUGE_PAGE / 2).next_multiple_of(HUGE_PAGE);
+    if next.contains(&rest) {
+        // SAFETY: the advice changes no memory.
+        let _ = unsafe { syscall(linux::__NR_madvise, [rest, table.end - rest, linux::MADV_HUGEPAGE as usize]) };
+    }
+}
+
+/// Makes the pages of a range ready for writing, at less than the cost of a fault for each.
+pub fn populate(range: Range<usize>) {
+    let start = range.start / PAGE * PAGE;
+    // SAFETY: the advice changes no memory.
+    let _ = unsafe { syscall(linux::__NR_madvise, [start, range.end - start, linux::MADV_POPULATE_WRITE as usize]) };
+}
+
 /// Maps zeroed memory, which costs nothing until it is touched, wherever there is room.
 pub fn reserve(length: usize) -> Result<usize, Errno> {
     reserve_near(0, length)

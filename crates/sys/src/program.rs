@@ -65,3 +65,11 @@ pub unsafe fn vector(address: usize) -> [u8; 16] {
         core::mem::transmute(value)
     }
 }
+
+/// Starts to bring an address into the cache. It may be any address at all.
+#[inline]
+pub fn prefetch(address: usize) {
+    use core::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
+    // SAFETY: every x86-64 processor has the instruction, and it never faults.
+    unsafe { _mm_prefetch::<_MM_HINT_T0>(address as *const i8) }
+}

@@ -1,23 +1,26 @@
 //! The heap: a region for each size class, cut into slots that each keep one descriptor for ever.
 //!
 //! Nothing is stored in or between blocks, so a program that goes on after a bad write cannot damage the heap. Freeing
-//! only changes a descriptor. A sweep later sets the slot's bit in its group, and a thread takes a group's bits at once.
+//! puts a slot in quarantine. A sweep later sets its bit in its group, and a thread takes a group's bits at once.
 
 mod classes;
+mod group;
 mod slot;
 
 pub use classes::CLASSES;
 pub(crate) use classes::{GEOMETRY, class_for};
+pub(crate) use group::{Group, indices};
 pub use slot::{Flags, Slot};
 
 use crate::descriptor::{self, Descriptor};
 use crate::space::{Area, REGION};
 use core::cell::Cell;
 use core::ops::Range;
+use core::sync::atomic::AtomicUsize;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use core::sync::atomic::{AtomicU32, AtomicU64, AtomicUsize};
 use memtether_abi::Id;
 use memtether_sys::lock::{Lock, RawLock};
+use memtether_sys::{memory, program};
 
 /// A class grows by about this much at a time.
 const GROWTH: usize = 64 << 10;
@@ -32,22 +35,6 @@ struct Cursor(AtomicUsize);
 
 pub(crate) fn lock() -> &'static RawLock {
     GROWING.raw()
-}
-
-/// Up to 64 neighbouring slots, with a bit for each.
-#[repr(C, align(32))]
-pub(crate) struct Group {
-    pub free: AtomicU64,
-    /// The scan that is under way has seen a pointer to the slot.
-    pub marked: AtomicU64,
-    first: AtomicU32,
-}
-
-impl Group {
-    #[inline]
-    pub fn slot(&self, index: usize) -> Slot {
-        Slot(Descriptor::of(Id(self.first.load(Relaxed)).after(index as u32)))
-    }
 }
 
 #[derive(Clone, Copy)]
@@ -80,6 +67,19 @@ impl Class {
         unsafe { core::slice::from_raw_parts((area.start + self.0 * (area.len() / CLASSES)) as *const Group, count) }
     }
 
+    pub fn start_of(self, group: usize) -> usize {
+        Area::Heap.range().start + self.0 * REGION + group * self.group_size() * self.slot_size()
+    }
+
+    fn all_slots(self) -> u64 {
+        u64::MAX >> (64 - self.group_size())
+    }
+
+    /// The slots of a group that have a live block, or that a thread has claimed.
+    pub fn taken_in(self, group: &Group) -> u64 {
+        self.all_slots() & !group.free.load(Relaxed) & !group.quarantined()
+    }
+
     pub fn slots(self) -> impl Iterator<Item = Slot> {
         self.groups().iter().flat_map(move |group| (0..self.group_size()).map(|index| group.slot(index)))
     }
@@ -101,6 +101,11 @@ impl Class {
             let _ = cursor.compare_exchange(from, from + skipped + 1, Relaxed, Relaxed);
             let group = &groups[from + skipped];
             if let free @ 1.. = group.free.swap(0, Acquire) {
+                let start = self.start_of(from + skipped);
+                for index in indices(free) {
+                    program::prefetch(core::ptr::from_ref(group.slot(index).descriptor()) as usize);
+                    program::prefetch(start + index * self.slot_size());
+                }
                 return Some((group, free));
             }
         }
@@ -115,15 +120,18 @@ impl Class {
         // Classes that are hardly used start small, which keeps start-up quick.
         let count = (seen + (GROWTH / group_bytes).min(seen).max(1)).min(REGION / group_bytes);
         let first = descriptor::new_for_heap((count - seen) * slots).filter(|_| count > seen)?;
-        let start = Area::Heap.range().start + self.0 * REGION + seen * group_bytes;
+        let start = self.start_of(seen);
+        if self.slot_size() < crate::sweep::RETURNED_WHEN_IDLE {
+            memory::fill_densely(self.start_of(0)..self.start_of(0) + REGION, start..self.start_of(count));
+        }
         for slot in 0..(count - seen) * slots {
             Descriptor::of(first.after(slot as u32)).start.set(start + slot * self.slot_size());
         }
         for (index, group) in self.first_groups(count)[seen..].iter().enumerate() {
             group.first.store(first.after((index * slots) as u32).0, Relaxed);
-            group.free.store(u64::MAX >> (64 - slots), Relaxed);
+            group.free.store(self.all_slots(), Relaxed);
         }
-        crate::engine().heap_grew(start..start + (count - seen) * group_bytes, self.slot_size());
+        crate::engine().heap_grew(start..start + (count - seen) * group_bytes, self.slot_size(), first);
         GROUP_COUNTS[self.0].store(count, Release);
         Some(())
     }

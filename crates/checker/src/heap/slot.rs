@@ -4,7 +4,7 @@
 //! | --- | --- | --- |
 //! | never used | 0 | 0 |
 //! | live | one past the block | allocation stack, flags |
-//! | freed | the size, with `QUARANTINED` and `ZEROED` | allocation stack, release stack |
+//! | freed | the size, with `ZEROED` | allocation stack, release stack |
 
 use crate::allocation::Family;
 use crate::descriptor::Descriptor;
@@ -12,8 +12,7 @@ use crate::space::REGION;
 use crate::stacks::StackId;
 use core::ops::Range;
 
-const QUARANTINED: usize = REGION << 1;
-const ZEROED: usize = REGION << 2;
+const ZEROED: usize = REGION << 1;
 
 /// What is noted of a live block.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
@@ -148,18 +147,11 @@ impl Slot {
 
     #[inline]
     pub(crate) fn quarantine(self, stack: StackId) {
-        self.0.end.set(self.size() | QUARANTINED);
+        self.0.end.set(self.size());
         self.0.history.set(self.allocated().0 as usize | (stack.0 as usize) << 32);
-    }
-
-    #[inline]
-    pub(crate) fn is_quarantined(self) -> bool {
-        self.0.end.get() & !(ZEROED | (REGION - 1)) == QUARANTINED
-    }
-
-    #[inline]
-    pub(crate) fn leave_quarantine(self) {
-        self.0.end.set(self.0.end.get() & !QUARANTINED);
+        if let Some((group, index)) = super::locate(self.start()) {
+            group.quarantine(index);
+        }
     }
 
     pub(crate) fn note_zeroed(self) {

@@ -7,12 +7,13 @@ use gimli::{
 };
 
 const CACHE_SIZE: usize = 1 << 13;
+const WAYS: usize = 4;
 const RULE_BITS: u32 = 30;
 const FRAME_SIZE_BITS: u32 = 19;
 const SAVED_AT_BITS: u32 = 8;
 
-/// Each entry is an address's high bits above its packed rule.
-static CACHE: [AtomicU64; CACHE_SIZE] = [const { AtomicU64::new(0) }; CACHE_SIZE];
+/// Each entry is an address's high bits above its packed rule. Each way holds what the one before it has dropped.
+static CACHE: [[AtomicU64; CACHE_SIZE]; WAYS] = [const { [const { AtomicU64::new(0) }; CACHE_SIZE] }; WAYS];
 
 /// The *frame's end* is the stack pointer before the call. The return address is the word below it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -65,25 +66,23 @@ fn tag(address: usize) -> u64 {
 }
 
 #[inline]
-fn cached(address: usize) -> u64 {
-    CACHE[address % CACHE_SIZE].load(Relaxed) ^ tag(address)
+fn cached(address: usize, way: usize) -> u64 {
+    CACHE[way][address % CACHE_SIZE].load(Relaxed) ^ tag(address)
 }
 
 #[inline]
 pub fn is_known_to_have_frame_pointer(address: usize) -> bool {
-    cached(address) == Rule::PACKED_FRAME_POINTER
+    cached(address, 0) == Rule::PACKED_FRAME_POINTER
 }
 
 #[inline]
 pub fn rule_at(address: usize) -> Rule {
-    match cached(address) {
-        bits @ 1.. if bits < 1 << RULE_BITS => Rule::unpack(bits as u32),
-        _ => learn(address),
-    }
+    let known = (0..WAYS).map(|way| cached(address, way)).find(|bits| (1..1 << RULE_BITS).contains(bits));
+    known.map_or_else(|| learn(address), |bits| Rule::unpack(bits as u32))
 }
 
 pub fn forget_rules() {
-    CACHE.iter().filter(|entry| entry.load(Relaxed) != 0).for_each(|entry| entry.store(0, Relaxed));
+    CACHE.iter().flatten().filter(|entry| entry.load(Relaxed) != 0).for_each(|entry| entry.store(0, Relaxed));
 }
 
 #[cold]
@@ -94,7 +93,12 @@ fn learn(address: usize) -> Rule {
     let mut modules = modules::open();
     // Code with no tables, such as a JIT's, most often keeps a frame pointer.
     let rule = memtether_sys::stack::on_spare(|| read(modules.at(address)?, address)).unwrap_or(Rule::FramePointer);
-    CACHE[address % CACHE_SIZE].store(tag(address) | rule.pack(), Relaxed);
+    let mut entry = tag(address) | rule.pack();
+    for way in &CACHE {
+        if entry != 0 {
+            entry = way[address % CACHE_SIZE].swap(entry, Relaxed);
+        }
+    }
     rule
 }
 
