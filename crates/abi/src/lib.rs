@@ -35,7 +35,8 @@ impl Id {
     /// Blocks outside the heap have ids from here, and heap blocks from `FIRST_HEAP`.
     pub const FIRST_OTHER: Self = Self::NOWHERE.after(4);
     pub const FIRST_HEAP: Self = Self(0x2000_0000);
-    /// A shadow entry with this bit says that a stray pointer has a value there. No access passes it.
+    /// A shadow entry with this bit says that a stray pointer has a value there, and an id with it that its pointer is
+    /// below the block. No access passes either.
     pub const STRAY_MARK: u32 = 1 << 31;
 
     pub const fn after(self, descriptors: u32) -> Self {

@@ -28,6 +28,7 @@ unsafe extern "C" {
     pub safe fn LLVMAddAlias2(module: Module, ty: Type, space: u32, aliasee: Value, name: Name) -> Value;
     pub safe fn LLVMGetNamedMetadata(module: Module, name: Text, length: usize) -> Option<Opaque>;
     pub safe fn LLVMGetOrInsertNamedMetadata(module: Module, name: Text, length: usize) -> Opaque;
+    pub safe fn LLVMGetModuleFlag(module: Module, name: Text, length: usize) -> Option<Opaque>;
     pub safe fn LLVMLookupIntrinsicID(name: Text, length: usize) -> u32;
     pub safe fn LLVMGetIntrinsicDeclaration(module: Module, id: u32, types: *const Type, count: usize) -> Value;
 

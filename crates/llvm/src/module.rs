@@ -84,6 +84,10 @@ impl Module {
         LLVMGetNamedMetadata(self, name.as_ptr(), name.len()).is_some()
     }
 
+    pub fn has_flag(self, name: &str) -> bool {
+        LLVMGetModuleFlag(self, name.as_ptr(), name.len()).is_some()
+    }
+
     pub fn intrinsic(self, name: &str, overloads: &[Type]) -> Value {
         LLVMGetIntrinsicDeclaration(
             self,

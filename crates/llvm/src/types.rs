@@ -106,7 +106,17 @@ impl Type {
     }
 
     /// Of a function type: a piece of assembly that can be called.
-    pub fn assembly(self, text: &str, constraints: &str) -> Value {
-        LLVMGetInlineAsm(self, text.as_ptr(), text.len(), constraints.as_ptr(), constraints.len(), 1, 0, 0, 0)
+    pub fn assembly(self, text: &str, constraints: &str, has_effects: bool) -> Value {
+        LLVMGetInlineAsm(
+            self,
+            text.as_ptr(),
+            text.len(),
+            constraints.as_ptr(),
+            constraints.len(),
+            has_effects.into(),
+            0,
+            0,
+            0,
+        )
     }
 }

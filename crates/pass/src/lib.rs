@@ -14,6 +14,7 @@ mod pointers;
 mod runtime;
 mod simplified;
 mod source;
+mod stubs;
 mod unit;
 mod variables;
 

@@ -29,6 +29,7 @@ pub fn run(unit: &Unit) {
     // ASan's pass comes next, and must find nothing to do.
     unit.module.functions().for_each(|function| function.remove(Place::Function, unit.attributes.sanitize_address));
     globals.register(unit);
+    crate::stubs::lower_slow_calls(unit);
 }
 
 fn instrument(unit: &Unit, function: Value, globals: &Globals) {

@@ -3,12 +3,13 @@
 use crate::unit::Unit;
 use core::cell::RefCell;
 use core::ffi::CStr;
+use memtether_abi::Id;
 use memtether_abi::layout::{self, GRANULE};
 use memtether_llvm::{Opcode, Place, Type, Value};
 use rustc_hash::FxHashMap;
 
 /// LLVM's `preserve_allcc`. A slow path that keeps every register costs the fast path nothing.
-const PRESERVE_ALL: u32 = 15;
+pub const PRESERVE_ALL: u32 = 15;
 /// LLVM's encoding of `memory(inaccessiblemem: readwrite)`.
 const ONLY_OWN_MEMORY: u64 = 0b1100;
 const FS_SEGMENT: u32 = 257;
@@ -43,19 +44,19 @@ entries! {
     Register c"__memtether_register" "-ipwpw" Ordinary,
     Unregister c"__memtether_unregister" "-pw" Ordinary,
     RegisterThreadLocal c"__memtether_register_thread_local" "-wwp" Slow,
-    Resolve c"__memtether_resolve" "iww" Slow,
-    Check c"__memtether_check" "-iwww" Slow,
+    Resolve c"__memtether_resolve" "www" Slow,
+    Check c"__memtether_check" "-wwwww" Slow,
     CheckField c"__memtether_check_field" "-wwi" Slow,
     CheckIndex c"__memtether_check_index" "-pwwwi" Early,
     CheckIndices c"__memtether_check_indices" "-pwwwww" Early,
-    CheckMemoryCall c"__memtether_check_memory_call" "-pwiwiw" Slow,
-    Escape c"__memtether_escape" "-iwww" Slow,
+    CheckMemoryCall c"__memtether_check_memory_call" "-pwwwww" Slow,
+    Escape c"__memtether_escape" "-wwww" Slow,
     EscapeField c"__memtether_escape_field" "-wwww" Slow,
     Copied c"__memtether_copied" "-www" Slow,
     BeforeCall c"__memtether_before_call" "-ppw" Ordinary,
     AfterCall c"__memtether_after_call" "-ppww" Ordinary,
     CheckMemberArgument c"__memtether_check_member_argument" "-ppwp" Ordinary,
-    FindLocalSlot c"__memtether_find_local_slot" "iii" Slow,
+    FindLocalSlot c"__memtether_find_local_slot" "wwi" Slow,
     DynamicLocal c"__memtether_dynamic_local" "pppwwp" Ordinary,
     ReleaseDynamicLocals c"__memtether_release_dynamic_locals" "-pw" Ordinary,
     Unwound c"__memtether_unwound" "-" Ordinary,
@@ -130,14 +131,30 @@ impl Unit {
     /// The shadow's entry for an address. Unless the program is about to use that address, it may be any 64 bits.
     pub fn shadow_entry(&self, address: Value, may_be_junk: bool) -> Value {
         let unused = if may_be_junk { 64 - layout::ADDRESS_BITS } else { 0 };
-        let kept = if may_be_junk { self.shl(address, self.number(unused)) } else { address };
+        // Two shifts need no register, unlike the mask that the compiler would make of them.
+        let kept = if may_be_junk { self.opaque(self.shl(address, self.number(unused))) } else { address };
         let granule = self.lshr(kept, self.number(unused + GRANULE.ilog2()));
-        self.read(self.int, self.index(self.int, self.module.address(layout::TABLE), granule))
+        self.read(self.int, self.in_table(layout::TABLE, self.scaled(granule, size_of::<Id>() as i64)))
+    }
+
+    /// The same value, of which the compiler knows nothing.
+    pub fn opaque(&self, value: Value) -> Value {
+        let ty = value.ty().function(&[value.ty()]);
+        let call = self.call_as(ty, ty.assembly("", "=r,0", false), &[value]);
+        call.add(Place::Function, self.attributes.memory, 0);
+        call.add(Place::Function, self.attributes.no_unwind, 0);
+        call.add(Place::Function, self.attributes.will_return, 0);
+        call
+    }
+
+    /// As a sum, since the compiler would keep the constant base of a `getelementptr` in a register.
+    pub fn in_table(&self, table: usize, offset: Value) -> Value {
+        self.cast(Opcode::IntToPtr, self.plus(offset, table as i64), self.pointer)
     }
 
     /// The address of a field of a block's descriptor.
     pub fn descriptor_field(&self, id: Value, offset: usize) -> Value {
-        self.index(self.word, self.module.address(layout::TABLE + offset), self.to_word(id))
+        self.in_table(layout::TABLE + offset, self.scaled(self.to_word(id), 8))
     }
 
     pub fn block_start(&self, id: Value) -> Value {

@@ -5,7 +5,8 @@ use crate::strays::{self, Place};
 use crate::trampoline::slow_paths;
 use crate::{calls, globals, locals, thread};
 use memtether_abi::layout::{self, descriptor};
-use memtether_abi::{Bytes, Checks, Field, Global, Id, InitialStray};
+use memtether_abi::{Bytes, Checks, Field, Global, Id, InitialStray, place};
+use memtether_checker::descriptor::Descriptor;
 use memtether_contracts::{Argument, Class};
 use memtether_native::caller;
 
@@ -14,13 +15,71 @@ fn id(register: usize) -> Id {
 }
 
 slow_paths! {
-    /// Gives the id of the block that a base belongs to.
-    fn resolve(saved, [base, origin, ..]) {
-        saved.result = strays::resolve(base, Place::origin(origin, base, saved.frame)).0 as usize;
+    /// Gives the id of the block that a base belongs to, marked if the base is below it.
+    /// A stray that is looked up often has mostly come from a slot, for which there is evidence.
+    fn resolve(saved, [base, origin, ..]) [
+        "cmp rsi, {first_slot}",
+        "jl 3f",
+        "push rdx",
+        ".cfi_adjust_cfa_offset 8",
+        "movabs rax, {place_key}",
+        "xor rax, rsi",
+        "movabs r11, {value_key}",
+        "xor r11, rdi",
+        "mul r11",
+        "xor rax, rdx",
+        "mov r11d, eax",
+        "and r11d, {entries} - 1",
+        "lea rdx, [rip + {evidence}]",
+        "mov r11, [rdx + 8 * r11]",
+        "pop rdx",
+        ".cfi_adjust_cfa_offset -8",
+        "xor rax, r11",
+        "shr rax, 32",
+        "jnz 3f",
+        "mov eax, r11d",
+        "mov r11, [{start} + 8 * rax]",
+        "cmp r11, [{end} + 8 * rax]",
+        "jae 3f",
+        "cmp rdi, r11",
+        "jge 2f",
+        "bts eax, 31",
+        "2:",
+        "ret",
+        "3:";
+        first_slot = const place::FIRST_SLOT,
+        place_key = const strays::PLACE_KEY,
+        value_key = const strays::VALUE_KEY,
+        entries = const strays::EVIDENCE_SIZE,
+        evidence = sym strays::EVIDENCE,
+        start = const layout::TABLE + descriptor::START,
+        end = const layout::TABLE + descriptor::END,
+    ] {
+        let owner = strays::resolve(base, Place::origin(origin, base, saved.frame));
+        let is_below = (base as isize) < Descriptor::of(owner).start.get() as isize;
+        saved.result = (owner.0 | if is_below { Id::STRAY_MARK } else { 0 }) as usize;
     }
 
-    fn check(saved, [owner, address, base, bytes, ..]) {
-        Pointer::new(address, base, id(owner)).check(Bytes::unpack(bytes as u64), saved.caller());
+    /// With no owner, `origin` is the base's. With a marked one, the access is mostly good.
+    fn check(saved, [owner, address, base, bytes, origin, _]) [
+        "mov r11d, edi",
+        "btr r11d, 31",
+        "jnc 2f",
+        "cmp rsi, [{start} + 8 * r11]",
+        "jb 2f",
+        "mov r11, [{end} + 8 * r11]",
+        "sub r11, rsi",
+        "jb 2f",
+        "lea r11, [2 * r11 + 1]",
+        "cmp rcx, r11",
+        "ja 2f",
+        "ret",
+        "2:";
+        start = const layout::TABLE + descriptor::START,
+        end = const layout::TABLE + descriptor::END,
+    ] {
+        let owner = if origin == 0 { id(owner) } else { strays::resolve(base, Place::origin(origin, base, saved.frame)) };
+        Pointer::new(address, base, owner).check(Bytes::unpack(bytes as u64), saved.caller());
     }
 
     fn check_field(saved, [base, origin, field, ..]) {

@@ -23,10 +23,11 @@ pub struct Pointer {
 }
 
 impl Pointer {
-    /// `owner` may be a raw entry of the shadow.
+    /// `owner` may be a raw entry of the shadow, or a marked id.
     #[inline]
     pub fn new(address: usize, base: usize, owner: Id) -> Self {
-        let is_usable = owner.is_resolved() && owner >= Id::NOWHERE && !shadow::RANGE.contains(&base);
+        let owner = Id(owner.0 & !Id::STRAY_MARK);
+        let is_usable = owner >= Id::NOWHERE && !shadow::RANGE.contains(&base);
         let owner =
             if is_usable { owner } else { strays::resolve(if base == 0 { address } else { base }, Place::NONE) };
         Self { address, base, owner }
@@ -71,7 +72,8 @@ impl Pointer {
             && shadow::block_at(bytes.start - 1) == landing
             && Descriptor::of(landing).end.get() > bytes.start - memtether_sys::PAGE
             && program::is_readable(bytes.start - 1);
-        if base_is_elsewhere || was_rebased {
+        let took_strays_place = strays::was_uncontested(self.base) && shadow::block_at(self.base) == landing;
+        if base_is_elsewhere || was_rebased || took_strays_place {
             return true;
         }
         let lasts = ends_neighbour || strays::may_belong_to(landing, owner.extent.clone());

@@ -18,7 +18,9 @@ use memtether_sys::program;
 /// Past this many, a block that makes more is no longer told from those that its strays land in.
 const MOST: usize = 1 << 22;
 const LONGEST_CHAIN: usize = 64;
-const EVIDENCE_SIZE: usize = 1 << 14;
+pub const EVIDENCE_SIZE: usize = 1 << 14;
+pub const PLACE_KEY: u64 = 0x9e37_79b9_7f4a_7c15;
+pub const VALUE_KEY: u64 = 0xc2b2_ae3d_27d4_eb4f;
 const RECENT_SLOTS: usize = 32;
 /// A longer copy carries only the evidence of the most recent slots.
 const LONGEST_SCANNED_COPY: usize = 256;
@@ -45,7 +47,7 @@ static INDEX: Lock<Index> =
     Lock::new(Index { by_value: BTreeMap::new(), spare: Vec::new(), unrecorded_owners: BTreeSet::new() });
 static RECORDS: memtether_sys::once::Once<&[Record]> = memtether_sys::once::Once::new();
 /// Each entry is the high bits of a hash of a place and a value, over the owner's id.
-static EVIDENCE: [AtomicU64; EVIDENCE_SIZE] = [const { AtomicU64::new(0) }; EVIDENCE_SIZE];
+pub static EVIDENCE: [AtomicU64; EVIDENCE_SIZE] = [const { AtomicU64::new(0) }; EVIDENCE_SIZE];
 static SLOTS: [AtomicUsize; RECENT_SLOTS] = [const { AtomicUsize::new(0) }; RECENT_SLOTS];
 
 pub fn lock() -> &'static RawLock {
@@ -82,7 +84,7 @@ impl Place {
     }
 
     fn evidence(self, value: usize) -> (&'static AtomicU64, u64) {
-        let product = (self.0 as u128 ^ 0x9e37_79b9_7f4a_7c15) * (value as u128 ^ 0xc2b2_ae3d_27d4_eb4f);
+        let product = u128::from(self.0 as u64 ^ PLACE_KEY) * u128::from(value as u64 ^ VALUE_KEY);
         let hash = (product >> 64) as u64 ^ product as u64;
         (&EVIDENCE[hash as usize % EVIDENCE_SIZE], hash >> 32)
     }
@@ -151,6 +153,11 @@ pub fn is_recorded(value: usize) -> bool {
     records_of(value).next().is_some()
 }
 
+/// Whether a stray had this value before any good pointer could, so that nothing was noted when one took its place.
+pub fn was_uncontested(value: usize) -> bool {
+    records_of(value).any(|record| !record.is_contested.load(Relaxed))
+}
+
 /// The block that a pointer belongs to.
 #[inline]
 pub fn resolve(value: usize, origin: Place) -> Id {
@@ -176,7 +183,12 @@ fn resolve_marked(value: usize, origin: Place) -> Id {
         Descriptor::of(natural).admits(value, 0) && (natural != Id::UNKNOWN || record.is_contested.load(Relaxed));
     match could_be_good {
         true if !records_of(value).any(|it| it.is_ambiguous.load(Relaxed)) => natural,
-        false if !is_shared => record.owner(),
+        false if !is_shared => {
+            if origin != Place::NONE {
+                origin.note(value, Some(record.owner()));
+            }
+            record.owner()
+        }
         _ => Id::UNKNOWN,
     }
 }
@@ -284,6 +296,11 @@ pub fn purge() {
     let Index { by_value, spare, unrecorded_owners } = &mut *index;
     unrecorded_owners.retain(|&owner| Descriptor::of(owner).is_live());
     let ended: Vec<_> = by_value.extract_if(.., |&(_, owner), _| !Descriptor::of(owner).is_live()).collect();
+    let is_stale =
+        |entry: &&AtomicU64| entry.load(Relaxed) != 0 && !Descriptor::of(Id(entry.load(Relaxed) as u32)).is_live();
+    if !ended.is_empty() {
+        EVIDENCE.iter().filter(is_stale).for_each(|entry| entry.store(0, Relaxed));
+    }
     for ((value, _), number) in ended {
         if shadow::can_cache(value) && is_marked(value) {
             shadow::entry(value).store(Id::MISSING.0, Relaxed);

@@ -33,8 +33,10 @@ pub struct Saved {
 impl Saved {
     #[inline]
     pub fn caller(&self) -> Caller {
-        // SAFETY: that field is where the call left it.
-        unsafe { Caller::of_call(&raw const self.return_address as usize, self.frame) }
+        let is_from_stub = self.return_address.wrapping_sub(__memtether_stub as extern "C" fn() as usize) < STUB_LENGTH;
+        let skipped = if is_from_stub { 8 + STUB_FRAME } else { 0 };
+        // SAFETY: that field is where the call left it, and so is the stub's own return address.
+        unsafe { Caller::of_call(&raw const self.return_address as usize + skipped, self.frame) }
     }
 }
 
@@ -117,5 +119,37 @@ pub extern "C" fn enter() {
         ".cfi_endproc",
         vectors = sym VECTORS,
         if_in_use = const AVX_IF_IN_USE,
+    )
+}
+
+const STUB_FRAME: usize = 64;
+/// The stub has made its call within this many bytes, and is longer.
+const STUB_LENGTH: usize = 56;
+
+/// Calls the slow path that has been pushed after its arguments, and leaves the result in its place. It keeps every register.
+#[unsafe(naked)]
+#[unsafe(no_mangle)]
+extern "C" fn __memtether_stub() {
+    naked_asm!(
+        ".cfi_startproc",
+        ".irp register, rax, r11, r9, r8, rcx, rdx, rsi, rdi",
+        "push \\register",
+        ".cfi_adjust_cfa_offset 8",
+        ".endr",
+        "mov rdi, [rsp + {frame} + 16]",
+        "mov rsi, [rsp + {frame} + 24]",
+        "mov rdx, [rsp + {frame} + 32]",
+        "mov rcx, [rsp + {frame} + 40]",
+        "mov r8, [rsp + {frame} + 48]",
+        "mov r9, [rsp + {frame} + 56]",
+        "call [rsp + {frame} + 8]",
+        "mov [rsp + {frame} + 8], rax",
+        ".irp register, rdi, rsi, rdx, rcx, r8, r9, r11, rax",
+        "pop \\register",
+        ".cfi_adjust_cfa_offset -8",
+        ".endr",
+        "ret",
+        ".cfi_endproc",
+        frame = const STUB_FRAME,
     )
 }

@@ -6,7 +6,7 @@ use crate::guards::Conditions;
 use crate::pointers::Anchor;
 use crate::unit::Unit;
 use core::ops::Range;
-use memtether_llvm::{Predicate, Value};
+use memtether_llvm::{Opcode, Predicate, Value};
 use rustc_hash::FxHashMap;
 
 /// A pointer, taken apart.
@@ -58,11 +58,13 @@ pub struct Comparer<'a> {
     cfg: &'a Cfg,
     loop_frees: &'a [bool],
     invariants: FxHashMap<(BlockId, Value, Invariant), Value>,
+    /// For each header, how many accesses in its loop have wanted registers.
+    accesses: FxHashMap<BlockId, u32>,
 }
 
 impl<'a> Comparer<'a> {
     pub fn new(unit: &'a Unit, cfg: &'a Cfg, loop_frees: &'a [bool]) -> Self {
-        Self { unit, cfg, loop_frees, invariants: FxHashMap::default() }
+        Self { unit, cfg, loop_frees, invariants: FxHashMap::default(), accesses: FxHashMap::default() }
     }
 
     /// For a variable of known size.
@@ -87,7 +89,9 @@ impl<'a> Comparer<'a> {
         block: BlockId,
     ) {
         let unit = self.unit;
-        if let Some(header) = self.steady_loop(block, |header| self.cfg.is_defined_before_loop(lookup.id, header)) {
+        if let Some(header) = self.steady_loop(block, |header| self.cfg.is_defined_before_loop(lookup.id, header))
+            && self.is_worth_registers(target.anchor, header, doubt)
+        {
             return self.in_steady_loop(conditions, target, lookup.id, bytes, header);
         }
         if doubt == Doubt::BothEnds {
@@ -124,6 +128,33 @@ impl<'a> Comparer<'a> {
             .loops_around(block)
             .take_while(|&header| !self.loop_frees[header] && has_preheader(header) && is_ready(header))
             .last()
+    }
+
+    /// Setting them up pays in a loop that counts, and so is likely to be long, while it has some to spare.
+    fn is_worth_registers(&mut self, anchor: Anchor, header: BlockId, doubt: Doubt) -> bool {
+        const MOST_ACCESSES: u32 = 4;
+        let is_invariant = anchor.index.is_none() && self.cfg.is_defined_before_loop(anchor.pointer, header);
+        let moving = anchor.index.map_or(anchor.pointer, |(index, _)| index);
+        let is_worth = is_invariant || doubt == Doubt::BothEnds && self.counts(moving);
+        let accesses = self.accesses.entry(header).or_default();
+        *accesses += u32::from(is_worth);
+        is_worth && *accesses <= MOST_ACCESSES
+    }
+
+    /// Whether a value changes by a constant in each iteration.
+    fn counts(&self, value: Value) -> bool {
+        let steps = |input: Value| match input.opcode() {
+            Opcode::Add => input.operand(0) == value && input.operand(1).is_constant(),
+            _ => input != value && self.unit.strip_constants(input).0 == value,
+        };
+        match value.opcode() {
+            Opcode::Phi => value.operands().any(steps),
+            Opcode::ZExt | Opcode::SExt => self.counts(value.operand(0)),
+            Opcode::Add | Opcode::Sub | Opcode::Shl => {
+                value.operands().filter(|it| it.opcode() == Opcode::Phi).any(|it| self.counts(it))
+            }
+            _ => false,
+        }
     }
 
     /// With the block's ends in registers, one comparison covers both.

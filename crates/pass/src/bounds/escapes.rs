@@ -2,7 +2,7 @@
 //! stray could be taken for a good pointer, whenever any pointer does.
 
 use super::compare::Target;
-use super::owners::{Lookup, Owner, Point, Wanted};
+use super::owners::{Form, Lookup, Owner, Point, Wanted};
 use super::sites::Destination;
 use super::{Checker, is_field};
 use crate::guards::Conditions;
@@ -45,7 +45,7 @@ impl Checker<'_, '_> {
                 if self.owners.must_resolve_early(base, point)
                     && self.owners.known(target.owner, point.moment.block).is_none() =>
             {
-                Some(self.owners.id(self.guards, target.owner, point, Wanted::Resolved))
+                Some(self.owners.id(self.guards, target.owner, point, Wanted::RESOLVED))
             }
             _ => self.owners.known(target.owner, point.moment.block),
         };
@@ -77,9 +77,9 @@ impl Checker<'_, '_> {
                     Destination::Unknown => unit.number(place::NONE),
                 };
                 let base = target.owner.base();
-                match base
-                    .filter(|_| lookup.is_none_or(|it| it.is_raw) && is_field(*target, &(target.offset..target.offset)))
-                {
+                match base.filter(|_| {
+                    lookup.is_none_or(|it| it.form == Form::Raw) && is_field(*target, &(target.offset..target.offset))
+                }) {
                     Some(base) => unit.ask(
                         Entry::EscapeField,
                         &[base, self.owners.origin(base, point.moment), unit.number(target.offset), to],
@@ -87,7 +87,15 @@ impl Checker<'_, '_> {
                     None => unit.ask(
                         Entry::Escape,
                         &[
-                            lookup.map_or(unit.int.zero(), |it| it.id),
+                            lookup.map_or_else(
+                                || unit.number(0),
+                                |it| match base.filter(|_| it.form == Form::Raw) {
+                                    Some(base) => {
+                                        unit.ask(Entry::Resolve, &[base, self.owners.origin(base, point.moment)])
+                                    }
+                                    None => it.id,
+                                },
+                            ),
                             target.pointer,
                             base.unwrap_or(unit.number(0)),
                             to,

@@ -4,6 +4,8 @@ mod compare;
 mod escapes;
 mod facts;
 mod lanes;
+mod merges;
+mod offsets;
 mod owners;
 mod sites;
 
@@ -20,7 +22,7 @@ use facts::Facts;
 use lanes::Span;
 use memtether_abi::{Bytes, Field, place};
 use memtether_llvm::{Opcode, Predicate, Value};
-use owners::{Owner, Owners, Point, Wanted};
+use owners::{Form, Owner, Owners, Point, Wanted};
 use rustc_hash::FxHashMap;
 use sites::{Access, MemoryCall, Need, Site, Sites};
 
@@ -73,18 +75,6 @@ pub fn check(unit: &Unit, function: Value, cfg: &Cfg, locals: &Locals, globals: 
         }
     }
     checker.owners.finish(checker.guards);
-}
-
-/// Whether an index is small and not negative, so that it can only lead a short way up.
-fn leads_forward((index, scale): (Value, i64)) -> bool {
-    let constant = || index.operand(1).integer();
-    (0..1 << 20).contains(&scale)
-        && match index.opcode() {
-            Opcode::ZExt => index.operand(0).ty().integer_bits().is_some_and(|bits| bits <= 32),
-            Opcode::And => constant().is_some_and(|mask| (0..1 << 40).contains(&mask)),
-            Opcode::LShr => constant().is_some_and(|shift| shift >= 24),
-            _ => false,
-        }
 }
 
 impl Checker<'_, '_> {
@@ -140,9 +130,10 @@ impl Checker<'_, '_> {
         };
         let known = self.facts.inside(target.anchor, point.moment);
         let starts_inside = known.as_ref().is_some_and(|known| known.start <= bytes.start)
+            || lookup.form != Form::Resolved && self.is_just_above_base(target, bytes)
             || bytes.start >= 0
-                && self.is_forward_of_base(target)
-                && (lookup.is_raw || self.base_was_accessed(target.owner, point, bytes.start));
+                && self.is_above_base(target)
+                && self.base_was_accessed(target.owner, point, bytes.start);
         let doubt = match known {
             Some(known) if starts_inside && bytes.end <= known.end => {
                 Doubt::Life(if (0..known.end).contains(&target.offset) && target.anchor.index.is_none() {
@@ -157,8 +148,16 @@ impl Checker<'_, '_> {
         self.comparer.with_block(conditions, target, lookup, bytes, doubt, point.moment.block);
     }
 
-    fn is_forward_of_base(&self, target: Target) -> bool {
-        target.owner.base() == Some(target.anchor.pointer) && target.anchor.index.is_none_or(leads_forward)
+    fn is_above_base(&self, target: Target) -> bool {
+        target.owner.base() == Some(target.anchor.pointer) && target.anchor.index.is_none_or(offsets::leads_up)
+    }
+
+    /// Whether only short steps lead from the base to the bytes, which are not below it.
+    fn is_just_above_base(&self, Target { anchor, .. }: Target, bytes: &Range<i64>) -> bool {
+        self.owners.merges.is_forward(root(anchor.pointer))
+            && anchor.index.is_none_or(offsets::leads_a_short_way_up)
+            && bytes.end < Field::OFFSET_LIMIT.into()
+            && offsets::lead(self.unit, anchor.pointer).is_some_and(|least| least + bytes.start >= 0)
     }
 
     /// Whether a check has passed at or below this offset from the base itself.
@@ -169,13 +168,14 @@ impl Checker<'_, '_> {
 
     /// A base that has been accessed itself is hardly a stray, so its raw entry will do for anything.
     fn lookup(&mut self, target: Target, bytes: &Range<i64>, is_access: bool, point: Point) -> Option<owners::Lookup> {
-        let wanted = match target.owner {
-            Owner::Fixed { .. } | Owner::Nobody => return None,
-            _ if is_field(target, bytes) && is_access => Wanted::RawForAccess,
-            _ if is_field(target, bytes) || self.base_was_accessed(target.owner, point, i64::MAX) => Wanted::Raw,
-            _ => Wanted::Resolved,
-        };
-        Some(self.owners.id(self.guards, target.owner, point, wanted))
+        if matches!(target.owner, Owner::Fixed { .. } | Owner::Nobody) {
+            return None;
+        }
+        let is_near = self.is_just_above_base(target, bytes);
+        let is_address = is_near && is_access && target.owner.base() == Some(root(target.pointer));
+        let form =
+            if is_near || self.base_was_accessed(target.owner, point, i64::MAX) { Form::Raw } else { Form::Resolved };
+        Some(self.owners.id(self.guards, target.owner, point, Wanted { form, is_address }))
     }
 
     fn check_group(&mut self, group: &Group, point: Point) {
@@ -188,29 +188,22 @@ impl Checker<'_, '_> {
         let lookup = self.lookup(*target, bytes, true, point);
         let mut conditions = Conditions::default();
         self.doubt(&mut conditions, *target, bytes, lookup, point);
-        let is_raw = lookup.is_some_and(|lookup| lookup.is_raw);
+        let is_raw = lookup.is_some_and(|lookup| lookup.form == Form::Raw);
         self.guards.add(conditions, || {
             for &(access, offset) in members {
                 unit.locate(unit.line_of(access.at));
-                match (target.owner.base(), u32::try_from(access.size)) {
-                    (Some(base), Ok(size @ ..Field::SIZE_LIMIT)) if is_raw && is_field(*target, bytes) => {
-                        let origin = if known.is_none() {
-                            self.owners.origin(base, point.moment)
-                        } else {
-                            unit.number(place::NONE)
-                        };
+                let base = target.owner.base().filter(|_| is_raw);
+                let origin = base.filter(|_| known.is_none()).map(|base| self.owners.origin(base, point.moment));
+                let origin = origin.unwrap_or(unit.number(place::NONE));
+                match (base, u32::try_from(access.size)) {
+                    (Some(base), Ok(size @ ..Field::SIZE_LIMIT)) if is_field(*target, bytes) => {
                         let field = Field { offset: offset as u32, size, writes: access.writes };
                         unit.ask(Entry::CheckField, &[base, origin, unit.small_number(field.pack())]);
                     }
                     _ => {
-                        let sized = Bytes { size: access.size, writes: access.writes }.pack();
-                        report(
-                            unit,
-                            target.owner,
-                            lookup.map(|it| it.id),
-                            target.address(unit, offset),
-                            unit.number(sized),
-                        );
+                        let sized = unit.number(Bytes { size: access.size, writes: access.writes }.pack());
+                        let id = lookup.map(|it| it.id).filter(|_| !is_raw);
+                        report(unit, target.owner, id, target.address(unit, offset), sized, origin);
                     }
                 }
             }
@@ -224,7 +217,7 @@ impl Checker<'_, '_> {
     fn block_of(&mut self, pointer: Value, point: Point) -> (Owner, Option<Value>) {
         let owner = self.owners.of(pointer);
         let is_looked_up = !matches!(owner, Owner::Fixed { .. } | Owner::Nobody);
-        (owner, is_looked_up.then(|| self.owners.id(self.guards, owner, point, Wanted::Resolved).id))
+        (owner, is_looked_up.then(|| self.owners.id(self.guards, owner, point, Wanted::RESOLVED).id))
     }
 
     fn doubt_span(
@@ -249,7 +242,7 @@ impl Checker<'_, '_> {
         self.doubt_span(&mut conditions, span.pointer, span.size, block);
         self.guards.add(conditions, || {
             let sized = unit.plus(unit.scaled(unit.to_word(span.size), Bytes::UNIT as i64), span.writes.into());
-            report(unit, block.0, block.1, span.pointer, sized);
+            report(unit, block.0, block.1, span.pointer, sized, unit.number(place::NONE));
         });
     }
 
@@ -257,7 +250,7 @@ impl Checker<'_, '_> {
     fn argument_owner(&mut self, argument: Value, point: Point) -> Option<Value> {
         let target = argument.ty().is_pointer().then(|| self.target(argument))?;
         let goes_by_address = self.is_plainly_inside(target, &(target.offset..target.offset)) || argument.is_zero();
-        (!goes_by_address).then(|| self.owners.id(self.guards, target.owner, point, Wanted::Resolved).id)
+        (!goes_by_address).then(|| self.owners.id(self.guards, target.owner, point, Wanted::RESOLVED).id)
     }
 
     fn check_memory_call(&mut self, call: &MemoryCall, point: Point) {
@@ -339,6 +332,7 @@ fn is_field(target: Target, bytes: &Range<i64>) -> bool {
 }
 
 /// Has the runtime judge an access that has failed its comparison.
-fn report(unit: &Unit, owner: Owner, id: Option<Value>, address: Value, sized: Value) {
-    unit.ask(Entry::Check, &[id.unwrap_or(unit.int.zero()), address, owner.base().unwrap_or(unit.number(0)), sized]);
+fn report(unit: &Unit, owner: Owner, id: Option<Value>, address: Value, sized: Value, origin: Value) {
+    let [id, base] = [id, owner.base()].map(|it| it.unwrap_or(unit.number(0)));
+    unit.ask(Entry::Check, &[id, address, base, sized, origin]);
 }

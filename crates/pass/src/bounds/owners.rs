@@ -3,6 +3,7 @@
 //! A *base* is a pointer that comes from outside the function's arithmetic: a load, an argument or a call's result.
 //! Its id is looked up once, as late as possible but outside loops, and every pointer derived from it shares that id.
 
+use super::merges::{Merge, Merges};
 use super::sites::{Moment, Sites};
 use crate::cfg::{BlockId, Cfg};
 use crate::globals::Globals;
@@ -45,19 +46,30 @@ impl Owner {
 #[derive(Clone, Copy)]
 pub struct Lookup {
     pub id: Value,
-    /// It is the shadow's entry as it stands. That saves a branch, and the base cannot be below a block that admits an
-    /// access above it. But a missing or stray entry sends every check that uses it to the runtime.
-    pub is_raw: bool,
+    pub form: Form,
     block: BlockId,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Form {
+    /// The shadow's entry as it stands. That saves a branch, but if it is missing or a stray's, every check that uses it
+    /// goes to the runtime. If not, the base is at or above its block's start.
+    Raw,
+    /// The block's id, marked so that no check passes it if the base is below the block's start.
+    Forward,
+    Resolved,
 }
 
 /// What a check can make do with.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Wanted {
+pub struct Wanted {
+    pub form: Form,
     /// The program is about to access memory just above the base, so it is a real address.
-    RawForAccess,
-    Raw,
-    Resolved,
+    pub is_address: bool,
+}
+
+impl Wanted {
+    pub const RESOLVED: Self = Self { form: Form::Resolved, is_address: false };
 }
 
 /// Where an id is needed.
@@ -74,49 +86,10 @@ pub struct Owners<'a> {
     sites: &'a Sites,
     locals: &'a Locals,
     globals: &'a Globals,
-    /// For each phi and select of pointers, the base that all its inputs come from, or else itself.
-    merges: FxHashMap<Value, Merge>,
+    pub merges: Merges,
     lookups: FxHashMap<Value, Vec<Lookup>>,
     /// Phis of pointers, and their phis of ids that have no inputs yet.
     unfilled: Vec<(Value, Value)>,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Merge {
-    OneBase(Value),
-    /// Every input is a base, so the result can be looked up as one.
-    Plain,
-    Mixed,
-}
-
-fn inputs(merge: Value) -> impl Iterator<Item = Value> {
-    merge.operands().skip(usize::from(merge.opcode() == Opcode::Select))
-}
-
-/// Starts from the hope that each merge has one base, and gives that up for those whose inputs disagree.
-fn classify_merges(cfg: &Cfg) -> FxHashMap<Value, Merge> {
-    let is_merge = |it: &Value| matches!(it.opcode(), Opcode::Phi | Opcode::Select) && it.ty().is_pointer();
-    let all: Vec<_> = cfg.nodes.iter().flat_map(|node| node.block.instructions()).filter(is_merge).collect();
-    let mut bases: FxHashMap<Value, Option<Value>> = all.iter().map(|&merge| (merge, None)).collect();
-    while all.iter().fold(false, |changed, &merge| {
-        if bases[&merge] == Some(merge) {
-            return changed;
-        }
-        let mut found = inputs(merge).map(root).filter_map(|it| bases.get(&it).copied().unwrap_or(Some(it)));
-        let base = found.next().map(|first| if found.all(|other| other == first) { first } else { merge });
-        changed | (bases.insert(merge, base) != Some(base))
-    }) {}
-    let mut merges: FxHashMap<_, _> = all
-        .iter()
-        .map(|&it| (it, bases[&it].filter(|&base| base != it).map_or(Merge::Plain, Merge::OneBase)))
-        .collect();
-    while all.iter().fold(false, |changed, &merge| {
-        let is_derived =
-            |input: Value| root(input) != input || merges.get(&input).is_some_and(|&it| it != Merge::Plain);
-        let is_mixed = merges[&merge] == Merge::Plain && inputs(merge).any(is_derived);
-        changed | (is_mixed && merges.insert(merge, Merge::Mixed).is_some())
-    }) {}
-    merges
 }
 
 impl<'a> Owners<'a> {
@@ -128,7 +101,7 @@ impl<'a> Owners<'a> {
         locals: &'a Locals,
         globals: &'a Globals,
     ) -> Self {
-        let merges = classify_merges(cfg);
+        let merges = Merges::classify(unit, cfg);
         Self {
             unit,
             function,
@@ -144,10 +117,10 @@ impl<'a> Owners<'a> {
 
     pub fn of(&self, pointer: Value) -> Owner {
         let base = root(pointer);
-        match (self.merges.get(&base), self.locals.moved.get(&base), self.globals.padded.get(&base)) {
+        match (self.merges.kind(base), self.locals.moved.get(&base), self.globals.padded.get(&base)) {
             // Only a direct use is known to be in the local's scope.
-            (Some(&Merge::OneBase(base)), ..) if self.locals.moved.contains_key(&base) => Owner::Base(base),
-            (Some(&Merge::OneBase(base)), ..) => self.of(base),
+            (Some(Merge::OneBase(base)), ..) if self.locals.moved.contains_key(&base) => Owner::Base(base),
+            (Some(Merge::OneBase(base)), ..) => self.of(base),
             (Some(Merge::Mixed), ..) => Owner::Merged(base),
             (_, Some(local), _) if !local.is_outlived => Owner::Fixed { base, size: local.size },
             (.., Some(global)) if !global.is_interposable => Owner::Fixed { base, size: global.size },
@@ -165,10 +138,15 @@ impl<'a> Owners<'a> {
     pub fn known(&self, owner: Owner, block: BlockId) -> Option<Lookup> {
         let value = owner.value()?;
         if let Some(local) = self.locals.moved.get(&value) {
-            return Some(Lookup { id: local.id, is_raw: false, block });
+            return Some(Lookup { id: local.id, form: Form::Forward, block });
         }
-        // Blocks are visited in order of dominance, so only the last raw and the last resolved one can still serve.
-        self.lookups.get(&value)?.iter().rev().take(2).find(|it| self.cfg.dominates(it.block, block)).copied()
+        self.earlier(value, block).next()
+    }
+
+    /// Blocks are visited in order of dominance, so only the last of each form can still serve.
+    fn earlier(&self, value: Value, block: BlockId) -> impl Iterator<Item = Lookup> {
+        let last = self.lookups.get(&value).into_iter().flatten().rev().take(3);
+        last.filter(move |it| self.cfg.dominates(it.block, block)).copied()
     }
 
     /// Whether the evidence of where a base came from would be gone by the time that it is needed.
@@ -190,21 +168,29 @@ impl<'a> Owners<'a> {
         if value.kind() == ValueKind::Null {
             return self.constant(Id::NOWHERE);
         }
-        let known = self.known(owner, block);
-        // An entry that was missing before a loop would send each iteration to the runtime.
-        let serves = |it: &Lookup| {
-            !it.is_raw || wanted != Wanted::Resolved && self.cfg.nodes[it.block].header == self.cfg.nodes[block].header
+        if let Some(local) = self.locals.moved.get(&value) {
+            return Lookup { id: local.id, form: Form::Forward, block };
+        }
+        let serves = |it: &Lookup| match (it.form, wanted.form) {
+            // An entry that was missing before a loop would send each iteration to the runtime.
+            (Form::Raw, Form::Raw) => self.cfg.nodes[it.block].header == self.cfg.nodes[block].header,
+            (form, wanted) => form == wanted || wanted == Form::Raw,
         };
-        if let Some(lookup) = known.filter(serves) {
+        if let Some(lookup) = self.earlier(value, block).filter(serves).min_by_key(|it| it.form) {
             return lookup;
         }
+        let known = self.earlier(value, block).max_by_key(|it| it.form);
         let lookup = unit.elsewhere(|| self.look_up(guards, owner, value, point, wanted, known));
         self.lookups.entry(value).or_default().push(lookup);
         lookup
     }
 
     fn constant(&self, id: Id) -> Lookup {
-        Lookup { id: self.unit.small_number(id.0), is_raw: false, block: 0 }
+        Lookup { id: self.unit.number(id.0), form: Form::Resolved, block: 0 }
+    }
+
+    fn merged_form(&self, merge: Value) -> Form {
+        if self.merges.is_forward(merge) { Form::Forward } else { Form::Resolved }
     }
 
     fn look_up(
@@ -214,50 +200,72 @@ impl<'a> Owners<'a> {
         value: Value,
         needed: Point,
         wanted: Wanted,
-        raw: Option<Lookup>,
+        known: Option<Lookup>,
     ) -> Lookup {
         let unit = self.unit;
-        if owner == Owner::Merged(value) && value.opcode() == Opcode::Phi {
-            unit.before(value);
-            let id = unit.phi(unit.int);
-            self.unfilled.push((value, id));
-            return Lookup { id, is_raw: false, block: self.cfg.block_of(value) };
-        }
+        let unmarked = |id: Value| unit.and(id, unit.number(!Id::STRAY_MARK));
         let mut point = self.outside_loops(value, needed);
-        if raw.is_none() && self.must_resolve_early(value, point) {
+        let known = if owner == Owner::Merged(value) { Some(self.merged_id(guards, value, point)) } else { known };
+        if known.is_none() && self.must_resolve_early(value, point) {
             point = Point {
                 at: after(value, self.function),
                 moment: Moment { block: self.cfg.home(value), ..self.sites.births[&value] },
             };
         }
         let block = point.moment.block;
-        if owner == Owner::Merged(value) {
-            let [yes, no] = [1, 2].map(|index| self.input_id(guards, value.operand(index), point));
-            unit.before(point.at);
-            return Lookup { id: unit.select(value.operand(0), yes, no), is_raw: false, block };
-        }
+        let known = known.filter(|known| self.cfg.dominates(known.block, block));
         unit.before_on_its_line(point.at);
-        let (address, is_moved) = (unit.to_word(value), point.at != needed.at);
-        let raw = raw.filter(|raw| self.cfg.dominates(raw.block, block));
-        let entry =
-            raw.map_or_else(|| unit.shadow_entry(address, is_moved || wanted != Wanted::RawForAccess), |raw| raw.id);
-        if wanted != Wanted::Resolved && !is_moved {
-            return Lookup { id: entry, is_raw: true, block };
+        match known {
+            Some(Lookup { id, form: Form::Forward, .. }) if wanted.form == Form::Resolved => {
+                return Lookup { id: unmarked(id), form: Form::Resolved, block };
+            }
+            Some(known) if owner == Owner::Merged(value) => return known,
+            _ => {}
         }
-        let is_unresolved = unit.compare(entry, Predicate::LessOrEqual, unit.int.zero());
-        let id = guards
-            .choose(is_unresolved, entry, || unit.ask(Entry::Resolve, &[address, self.origin(value, point.moment)]));
-        Lookup { id, is_raw: false, block }
+        let (address, is_moved) = (unit.to_word(value), point.at != needed.at);
+        let is_address = wanted.is_address && !is_moved || value.is_constant() && value.opcode() == Opcode::Other;
+        let raw = known.filter(|known| known.form == Form::Raw);
+        let entry = raw.map_or_else(|| unit.to_word(unit.shadow_entry(address, !is_address)), |raw| raw.id);
+        if wanted.form == Form::Raw && !is_moved {
+            return Lookup { id: entry, form: Form::Raw, block };
+        }
+        let form = wanted.form.max(Form::Forward);
+        let is_unresolved = unit.compare(unit.resize(entry, unit.int), Predicate::LessOrEqual, unit.int.zero());
+        let id = guards.choose(is_unresolved, entry, || {
+            let id = unit.ask(Entry::Resolve, &[address, self.origin(value, point.moment)]);
+            if form == Form::Resolved { unmarked(id) } else { id }
+        });
+        Lookup { id, form, block }
+    }
+
+    fn merged_id(&mut self, guards: &mut Guards, merge: Value, point: Point) -> Lookup {
+        let (unit, form) = (self.unit, self.merged_form(merge));
+        if let Some(lookup) = self.ever_found(merge, form, point.moment.block) {
+            return lookup;
+        }
+        let lookup = if merge.opcode() == Opcode::Phi {
+            unit.before(merge);
+            let id = unit.phi(unit.word);
+            self.unfilled.push((merge, id));
+            Lookup { id, form, block: self.cfg.block_of(merge) }
+        } else {
+            let [yes, no] = [1, 2].map(|index| self.input_id(guards, merge.operand(index), form, point));
+            unit.before(point.at);
+            Lookup { id: unit.select(merge.operand(0), yes, no), form, block: point.moment.block }
+        };
+        self.lookups.entry(merge).or_default().push(lookup);
+        lookup
+    }
+
+    fn ever_found(&self, value: Value, form: Form, block: BlockId) -> Option<Lookup> {
+        self.lookups.get(&value)?.iter().find(|it| it.form == form && self.cfg.dominates(it.block, block)).copied()
     }
 
     /// The id of one input of a merge. It may be needed in a block that was visited long ago.
-    fn input_id(&mut self, guards: &mut Guards, input: Value, point: Point) -> Value {
-        let (owner, block) = (self.of(input), point.moment.block);
-        let mut earlier = owner.value().and_then(|value| self.lookups.get(&value)).into_iter().flatten();
-        match earlier.find(|it| !it.is_raw && self.cfg.dominates(it.block, block)) {
-            Some(lookup) => lookup.id,
-            None => self.id(guards, owner, point, Wanted::Resolved).id,
-        }
+    fn input_id(&mut self, guards: &mut Guards, input: Value, form: Form, point: Point) -> Value {
+        let owner = self.of(input);
+        let found = owner.value().and_then(|value| self.ever_found(value, form, point.moment.block));
+        found.unwrap_or_else(|| self.id(guards, owner, point, Wanted { form, is_address: false })).id
     }
 
     fn outside_loops(&self, value: Value, point: Point) -> Point {
@@ -280,7 +288,7 @@ impl<'a> Owners<'a> {
         match base.opcode() {
             Opcode::Load if base.operand(0).ty().is_pointer() && !unit.is_unchecked(base) => {
                 let slot = unit.to_word(base.operand(0));
-                if is_fresh { slot } else { unit.or(slot, unit.number(place::STALE)) }
+                if is_fresh { slot } else { unit.plus(slot, place::STALE as i64) }
             }
             Opcode::Call | Opcode::Invoke if is_fresh => unit.number(place::RESULT),
             _ if base.kind() == ValueKind::Argument => {
@@ -297,7 +305,7 @@ impl<'a> Owners<'a> {
             let mut by_predecessor = FxHashMap::default();
             for (input, from) in pointers.incoming().collect::<Vec<_>>() {
                 let id = *by_predecessor.entry(from).or_insert_with(|| match self.cfg.id(from) {
-                    Some(block) => self.input_id(guards, input, self.end_of(block)),
+                    Some(block) => self.input_id(guards, input, self.merged_form(pointers), self.end_of(block)),
                     None => self.constant(Id::UNKNOWN).id,
                 });
                 ids.add_incoming(id, from);

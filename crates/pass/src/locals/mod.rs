@@ -140,10 +140,10 @@ impl Mover<'_, '_> {
     fn take_slot(&mut self, class: usize, record: Value, anchor: Value) -> (Value, Value) {
         let unit = self.unit;
         let cursor = unit.thread_field(thread::CURSORS + class * size_of::<Id>());
-        let next = unit.read(unit.int, cursor);
+        let next = unit.to_word(unit.read(unit.int, cursor));
         let is_taken = unit.compare(unit.block_end(next), Predicate::NotEqual, unit.number(locals::FREE));
         let id = self.guards.choose(is_taken, next, || unit.ask(Entry::FindLocalSlot, &[next, unit.number(class)]));
-        unit.write(unit.add(id, unit.small_number(Id::STEP)), cursor);
+        unit.write(unit.resize(unit.plus(id, Id::STEP.into()), unit.int), cursor);
         let address = unit.read(unit.pointer, unit.descriptor_field(id, descriptor::START));
         // Volatile, as link-time optimisation cannot tell that the runtime reads these.
         unit.write(address, anchor).volatile();
