@@ -39,6 +39,9 @@ pub trait Engine: Sync {
     /// The heap has new slots of this size here, with ids from `first` on, which no thread has taken yet.
     fn heap_grew(&self, _slots: Range<usize>, _slot_size: usize, _first: memtether_abi::Id) {}
 
+    /// A block will soon begin here, so whatever the engine keeps for it is best brought into the cache.
+    fn expect_block(&self, _start: usize) {}
+
     /// `realloc` has copied a block, and is about to free the old one.
     fn bytes_moved(&self, _from: heap::Slot, _to: heap::Slot) {}
 

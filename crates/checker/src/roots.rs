@@ -20,6 +20,8 @@ pub struct Scanner<F> {
     /// Whether a page that is not resident may matter.
     reads_swap: bool,
     buffer: Vec<u8>,
+    /// How many pages the kernel has been asked about.
+    pub pages_probed: usize,
 }
 
 /// A word that [`Scanner`] has offered, without its tag bits.
@@ -46,7 +48,7 @@ impl Scanner<()> {
 impl<F: FnMut(usize, Range<usize>)> Scanner<F> {
     /// Sees resident pages.
     pub fn quick(read: F) -> Self {
-        Self { read, step: WORD, reads_swap: false, buffer: vec![0; CHUNK] }
+        Self { read, step: WORD, reads_swap: false, buffer: vec![0; CHUNK], pages_probed: 0 }
     }
 
     #[inline]
@@ -119,6 +121,7 @@ impl<F: FnMut(usize, Range<usize>)> Scanner<F> {
     }
 
     fn present_parts(&mut self, range: Range<usize>, read: impl Fn(&mut Self, Range<usize>)) {
+        self.pages_probed += range.len() / PAGE;
         match range.len() {
             0 => {}
             1..=PAGE => read(self, range),

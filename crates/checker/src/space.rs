@@ -45,7 +45,13 @@ impl Area {
 }
 
 pub(crate) fn reserve() -> Result<(), Errno> {
-    memory::reserve_near(PREFERRED, LENGTH + REGION).map(|start| BASE.store(start.next_multiple_of(REGION), Relaxed))
+    let start = memory::reserve_near(PREFERRED, LENGTH + REGION)?;
+    BASE.store(start.next_multiple_of(REGION), Relaxed);
+    for slack in [start..range().start, range().end..start + LENGTH + REGION].into_iter().filter(|it| !it.is_empty()) {
+        // SAFETY: it was reserved only to leave room for aligning the rest.
+        unsafe { memory::unmap(slack) }?;
+    }
+    Ok(())
 }
 
 /// The whole reservation.

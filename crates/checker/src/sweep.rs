@@ -104,6 +104,7 @@ fn sweep() {
             blocks.filter(|it| it.is_live()).for_each(|it| scanner.block(it));
         }
     }
+    let pages_probed = scanner.pages_probed;
     for class in Class::all() {
         for (number, group) in class.groups().iter().enumerate().filter(|it| is_read_whole(class, it.1)) {
             let (start, size) = (class.start_of(number), class.slot_size());
@@ -121,7 +122,7 @@ fn sweep() {
     engine().around_sweep();
     // In proportion to the work just done, so that each freed byte pays a constant share.
     let groups: usize = Class::all().map(|class| class.groups().len()).sum();
-    THRESHOLD.store((marker.bytes_read + groups * size_of::<Group>()).max(LEAST_BETWEEN_SWEEPS), Relaxed);
+    THRESHOLD.store((marker.bytes_read + pages_probed * 8 + groups * size_of::<Group>()).max(LEAST_BETWEEN_SWEEPS), Relaxed);
 }
 
 fn release_unmarked(class: Class, group: &Group) {

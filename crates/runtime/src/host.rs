@@ -40,6 +40,10 @@ impl Engine for Compiled {
         shadow::fill_for_slots(slots, slot_size, first);
     }
 
+    fn expect_block(&self, start: usize) {
+        memtether_sys::program::prefetch(shadow::entry(start).as_ptr() as usize);
+    }
+
     fn around_sweep(&self) {
         strays::purge();
     }

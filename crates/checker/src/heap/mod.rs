@@ -105,6 +105,7 @@ impl Class {
                 for index in indices(free) {
                     program::prefetch(core::ptr::from_ref(group.slot(index).descriptor()) as usize);
                     program::prefetch(start + index * self.slot_size());
+                    crate::engine().expect_block(start + index * self.slot_size());
                 }
                 return Some((group, free));
             }
