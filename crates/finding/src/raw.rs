@@ -207,6 +207,9 @@ pub struct Block {
     pub end: Option<End>,
 }
 
+/// The allocator of a block that stands for all of a function's locals, since nothing more is known of them.
+pub const WHOLE_FRAME: &str = "frame";
+
 /// How a block's life ended.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum End {

@@ -112,7 +112,7 @@ impl Tool for MemoryTool {
 impl checker::Engine for MemoryTool {
     fn own_memory(&self, visit: &mut dyn FnMut(Range<usize>)) {
         visit(layout::CACHE);
-        visit(layout::SHADOW..2 * layout::SHADOW);
+        visit(layout::SHADOW_AREA);
         visit(memtether_translator::image());
     }
 

@@ -9,7 +9,7 @@ use core::ops::Range;
 use memtether_checker::{heap, space::Area};
 use memtether_sys::linux::{self, MAP_FIXED, MAP_NORESERVE, MAP_PRIVATE};
 use memtether_sys::{PAGE, file::File, memory, syscall::syscall};
-use memtether_translator::layout::{CACHE, SHADOW};
+use memtether_translator::layout::{CACHE, END, SHADOW};
 
 pub const WRITTEN: u8 = 0;
 pub const UNWRITTEN: u8 = 0xff;
@@ -23,7 +23,7 @@ const MAPPED: usize = 8 << 20;
 
 /// The part of a range that has a shadow, if it is not a wild one.
 fn clip(range: Range<usize>) -> Range<usize> {
-    let limit = if range.start < CACHE.end { CACHE.start } else { SHADOW };
+    let limit = if range.start < CACHE.end { CACHE.start } else { END };
     range.start.min(limit)..range.end.min(limit).max(range.start.min(limit))
 }
 

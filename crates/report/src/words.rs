@@ -49,6 +49,13 @@ pub fn access_verb(access: Option<Access>) -> &'static str {
 
 /// What sort of thing a block is: ``a 40-byte local of `main` ``.
 pub fn block_sort(block: &Block) -> String {
+    if block.allocator == memtether_finding::raw::WHOLE_FRAME {
+        return match block.allocated.iter().find(|frame| !frame.inlined) {
+            Some(frame) if !frame.function.is_empty() => format!("a local of `{}`", frame.function),
+            Some(_) => "a local".into(),
+            None => "a local of a function that has returned".into(),
+        };
+    }
     let noun = match block.segment {
         Some(Segment::Heap) => "heap block",
         Some(Segment::Stack) if block.name.is_empty() && block.allocator == "alloca" => "`alloca` block",

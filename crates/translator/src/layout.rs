@@ -1,15 +1,19 @@
 //! Where things are in the address space.
 //!
 //! Code is kept low, the program's below 2 GiB and ours below 4 GiB, so that an address fits in an instruction.
-//! With a shadow, everything above [`SHADOW`] is ours or reserved, which makes the kernel map the program's memory below.
+//! With a shadow, everything above [`END`] is ours or reserved, which makes the kernel map the program's memory below.
 
 use core::ops::Range;
 use memtether_sys::linux::{self, MAP_ANONYMOUS, MAP_FIXED_NOREPLACE, MAP_NORESERVE, MAP_PRIVATE};
 use memtether_sys::syscall::syscall;
-use memtether_sys::{Errno, allocator::Private, maps::Maps, memory, process};
+use memtether_sys::{Errno, PAGE, allocator::Private, maps::Maps, memory, process};
 
-/// The distance from a byte to its shadow, and so the end of the program's addresses if there is a shadow.
-pub const SHADOW: usize = 1 << 45;
+/// The end of the program's addresses, if there is a shadow.
+pub const END: usize = 1 << 45;
+/// The distance from a byte to its shadow. Processors take addresses whose low bits are equal for the same: they would
+/// evict each for the other, and make a load of one wait for a store to the other.
+pub const SHADOW: usize = END + 0x15800;
+pub const SHADOW_AREA: Range<usize> = END..2 * END + (1 << 20);
 /// Where position-independent code goes while there is room.
 pub(crate) const NEAR_CODE: Range<usize> = 0x1000_0000..0x4000_0000;
 /// The code cache and its tables.
@@ -44,10 +48,10 @@ pub(crate) fn reserve(with_shadow: bool) -> Result<(), Errno> {
 }
 
 fn reserve_shadow() -> Result<(), Errno> {
-    memory::reserve_at(SHADOW..2 * SHADOW)?;
+    memory::reserve_at(SHADOW_AREA)?;
     // A stray access to the cache then faults at its check.
     // SAFETY: the cache has no shadow.
-    unsafe { memory::protect(SHADOW + CACHE.start..SHADOW + CACHE.end, linux::PROT_NONE) }?;
+    unsafe { memory::protect((SHADOW + CACHE.start).next_multiple_of(PAGE)..(SHADOW + CACHE.end) / PAGE * PAGE, linux::PROT_NONE) }?;
     fill_high_gaps()
 }
 
@@ -56,8 +60,8 @@ pub(crate) fn fill_high_gaps() -> Result<(), Errno> {
     const ROOM_FOR_OUR_FIRST_STACK: usize = 2 << 20;
     let maps = Maps::read();
     maps.iter().next().ok_or(Errno(memtether_sys::errno::ENOENT))?;
-    let mut free_from = 2 * SHADOW;
-    for mapping in maps.iter().filter(|mapping| mapping.range.start >= 2 * SHADOW) {
+    let mut free_from = SHADOW_AREA.end;
+    for mapping in maps.iter().filter(|mapping| mapping.range.start >= SHADOW_AREA.end) {
         let is_stack = mapping.name == b"[stack]";
         let gap = free_from..mapping.range.start - if is_stack { ROOM_FOR_OUR_FIRST_STACK } else { 0 };
         if !gap.is_empty() {
@@ -74,5 +78,5 @@ pub(crate) fn fill_high_gaps() -> Result<(), Errno> {
 /// Whether the program must not map, unmap or protect this range.
 pub(crate) fn is_ours(range: &Range<usize>) -> bool {
     let overlaps = |ours: Range<usize>| range.start < ours.end && ours.start < range.end;
-    overlaps(CACHE) || overlaps(Private::range()) || range.end > SHADOW && crate::tool::tool().wants_shadow()
+    overlaps(CACHE) || overlaps(Private::range()) || range.end > END && crate::tool::tool().wants_shadow()
 }

@@ -160,7 +160,8 @@ impl Step {
 
     /// Gives every byte of every output the same shadow.
     fn set_outputs(&self, shadows: &mut Shadows, operand: &mut Option<Operand>, shadow: u8, origin: usize) {
-        let width = trial::vector_width(&self.instruction).max(8);
+        let is_scalar = effects::is_scalar_arithmetic(&self.instruction);
+        let width = if is_scalar { 8 } else { trial::vector_width(&self.instruction).max(8) };
         self.outputs.iter().for_each(|&part| shadows.set(part, &[shadow; 64][..width], origin));
         if self.instruction.rflags_modified() & STATUS_FLAGS != 0 {
             shadows.set_flags(if shadow == 0 { FlagShadow::default() } else { FlagShadow::UNWRITTEN }, origin);

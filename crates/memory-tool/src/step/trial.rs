@@ -21,7 +21,7 @@ use memtether_translator::{Mutex, Reg, Thread, Vectors, memory};
 /// The memory operand takes the place of the flags among the locations.
 const MEMORY: Location = FLAGS;
 const FLAG_BITS: u16 = FlagShadow::UNWRITTEN.flags;
-const RUNS: usize = 12;
+const RUNS: usize = 14;
 /// An instruction has at most four operands and a mask, and a few more registers by implication.
 const MOST_OPERANDS: usize = 8;
 
@@ -100,7 +100,10 @@ fn is_suitable(step: &Step) -> bool {
             | Lsl
             | Mov
     );
+    // Few of the values that would be tried are near any threshold, and no program counts on a part of a float.
+    let is_float = effects::is_scalar_arithmetic(instruction) && instruction.op_mask() == Register::None;
     !has_effects
+        && !is_float
         && !instruction.is_privileged()
         && !instruction.is_stack_instruction()
         && operands(step).count() <= MOST_OPERANDS
@@ -243,6 +246,9 @@ impl Inputs {
             7 => (other & !other_unwritten).wrapping_neg(),
             8 => self.signs,
             9 => !self.signs,
+            // As floats of any size, these are vast and finite.
+            10 => 0x7b7b_7b7b_7b7b_7b7b ^ opposite & self.signs,
+            11 => 0xfbfb_fbfb_fbfb_fbfb ^ opposite & self.signs,
             _ => {
                 let seed = (((run * MOST_OPERANDS + operand) * 8 + word) as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15);
                 (seed ^ seed >> 29).wrapping_mul(0xbf58_476d_1ce4_e5b9).rotate_left(23)

@@ -94,9 +94,9 @@ pub fn describe(thread: &Thread, place: Caller, address: usize) -> Option<raw::B
 /// The stack frame that has an address in it. Of one that has been left, only its segment is known.
 pub fn frame(thread: &Thread, place: Caller, address: usize) -> Option<raw::Block> {
     let local = &Local::of(thread).checker;
-    let Some((frame, end)) = frame_at(thread, place, address) else {
-        return local.stack().contains(&address).then(|| block(Segment::Stack, 0..0, None));
+    let (bytes, allocated) = match frame_at(thread, place, address) {
+        Some((frame, end)) => (address..end, stacks::frames(&stacks::addresses(local, frame, stacks::DEEPEST))),
+        None => local.stack().contains(&address).then(|| (address..address, Vec::new()))?,
     };
-    let allocated = stacks::frames(&stacks::addresses(local, frame, stacks::DEEPEST));
-    Some(raw::Block { allocated, ..block(Segment::Stack, frame.stack_pointer.min(address)..end, None) })
+    Some(raw::Block { allocated, allocator: raw::WHOLE_FRAME.into(), ..block(Segment::Stack, bytes, None) })
 }
