@@ -1,13 +1,10 @@
 //! The program as the checks of a contract see it.
 
-use crate::report::{self, Access};
 use crate::state::Local;
-use crate::{origins, shadow, variables};
-use alloc::string::ToString;
-use memtether_checker::stacks::Caller;
-use memtether_contracts::{self as contracts, Contract, Pointer, Program, Room};
-use memtether_finding::Kind;
-use memtether_finding::raw::{Call, Event};
+use crate::{hooks, origins, report, shadow, variables};
+use memtether_checker::{self as checker, calls::Site, handles};
+use memtether_contracts::{Access, HandleKind, Pointer, Program, Room};
+use memtether_finding::{Kind, raw::Call};
 use memtether_translator::{Thread, memory};
 
 /// Who is called.
@@ -15,43 +12,37 @@ use memtether_translator::{Thread, memory};
 pub enum Party {
     /// Its own instructions will mark what it writes.
     Watched,
+    /// The same, after the call. Whatever it did wrong has been seen.
+    Returned,
     Unwatched,
     Kernel,
 }
 
 pub struct Checked<'a> {
     thread: &'a Thread,
-    caller: Caller,
-    contract: Contract<'a>,
+    site: Site,
     party: Party,
-    pub is_broken: bool,
+    has_bad_access: bool,
 }
 
 impl<'a> Checked<'a> {
     #[inline]
-    pub fn new(thread: &'a Thread, caller: Caller, contract: Contract<'a>, party: Party) -> Self {
-        Self { thread, caller, contract, party, is_broken: false }
+    pub fn new(thread: &'a Thread, site: Site, party: Party) -> Self {
+        Self { thread, site, party, has_bad_access: false }
     }
 
-    fn fault(&mut self, argument: usize) -> Call {
-        self.is_broken = true;
-        let name = self.contract.parameter_name(argument).trim_start_matches('_');
-        Call { function: self.contract.name().into(), argument: Some((argument as u32 + 1, name.into())) }
+    fn checker(&self) -> &checker::Thread {
+        &Local::of(self.thread).checker
     }
 
+    /// Returns whether the write is ours to mark.
     #[inline]
-    fn before_write(&mut self, address: usize, length: usize) {
-        if self.party == Party::Unwatched
-            && Local::of(self.thread).checker.stack().contains(&address)
-            && !self.is_broken
-        {
-            report::check_return_addresses(
-                self.thread,
-                self.caller,
-                address..address + length,
-                Some(self.contract.name()),
-            );
+    fn before_write(&mut self, address: usize, length: usize) -> bool {
+        if self.party == Party::Unwatched && self.checker().stack().contains(&address) && !self.has_bad_access {
+            let function = Some(self.site.contract.source_name());
+            report::check_return_addresses(self.thread, self.site.caller, address..address + length, function);
         }
+        matches!(self.party, Party::Unwatched | Party::Kernel)
     }
 }
 
@@ -59,7 +50,8 @@ impl Program for Checked<'_> {
     #[inline]
     fn room(&mut self, pointer: Pointer) -> Room {
         let address = pointer.value as usize;
-        let in_variable = || variables::room(self.thread, self.caller, address).filter(|_| self.party != Party::Kernel);
+        let in_variable =
+            || (self.party != Party::Kernel).then(|| variables::room(self.thread, self.site.caller, address))?;
         shadow::room(address).or_else(in_variable).map_or(Room::Unknown, |room| Room::Bytes(room as u64))
     }
 
@@ -68,40 +60,60 @@ impl Program for Checked<'_> {
         memory::read(address as usize).ok()
     }
 
-    fn bad_access(&mut self, argument: usize, pointer: Pointer, size: u64, access: contracts::Access) {
-        let access = if access == contracts::Access::Write { Access::Write } else { Access::Read };
-        let range = pointer.value as usize..pointer.value.saturating_add(size) as usize;
-        report::bad_access(self.thread, self.caller, range, access, Some(self.fault(argument)));
+    fn bad_access(&mut self, argument: usize, pointer: Pointer, size: u64, access: Access) {
+        self.has_bad_access = true;
+        let bad =
+            report::judge(pointer.value as usize..pointer.value.saturating_add(size) as usize, Site::access(access));
+        match variables::describe(self.thread, self.site.caller, bad.address) {
+            _ if self.party == Party::Returned => {}
+            None => self.site.report_access(self.checker(), argument, &bad),
+            variable => report::send(self.thread, self.site.caller, Kind::OutOfBounds, |finding| {
+                bad.fill(finding);
+                finding.block = variable;
+                self.site.blame_caller(argument, finding);
+            }),
+        }
     }
 
     fn broken_rule(&mut self, argument: usize, rule: core::fmt::Arguments) {
-        let call = Some(self.fault(argument));
-        report::send(self.thread, self.caller, Kind::BadArgument, call, |finding| {
-            finding.event = Event::Rule { message: rule.to_string() };
-        });
+        self.site.report_rule(self.checker(), argument, rule);
     }
 
     #[inline]
     fn require_written(&mut self, argument: usize, address: u64, length: u64) {
-        let range = address as usize..address.saturating_add(length) as usize;
-        if let Some(first) = shadow::first_marked(range.clone()).and_then(|it| shadow::first_unwritten(it..range.end)) {
-            report::unwritten_buffer(self.thread, self.caller, first, self.fault(argument));
+        if let Some(first) = shadow::first_unwritten(address as usize..address.saturating_add(length) as usize) {
+            let (contract, position) = (self.site.contract, argument as u32 + 1);
+            let argument = Some((position, contract.parameter_name(argument).into()));
+            let call = Call { function: contract.source_name().into(), argument };
+            report::unwritten_buffer(self.thread, self.site.caller, first, call);
         }
     }
 
     #[inline]
     fn mark_written(&mut self, address: u64, length: u64) {
-        if self.party != Party::Watched {
-            self.before_write(address as usize, length as usize);
-            shadow::define(address as usize..address.saturating_add(length) as usize);
+        if self.before_write(address as usize, length as usize) {
+            shadow::define_allowed(address as usize..address.saturating_add(length) as usize);
         }
     }
 
     #[inline]
     fn copy_written(&mut self, to: u64, from: u64, length: u64) {
-        if self.party != Party::Watched {
-            self.before_write(to as usize, length as usize);
+        if self.before_write(to as usize, length as usize) {
             origins::copy_with_shadow(to as usize, from as usize, length as usize);
+        }
+    }
+
+    fn handle_opened(&mut self, handle: u64, kind: HandleKind) {
+        handles::opened(handle as usize, kind);
+    }
+
+    fn handle_closed(&mut self, handle: u64) -> Option<HandleKind> {
+        handles::closed(handle as usize)
+    }
+
+    fn call_failed(&mut self, result: i128) {
+        if self.party == Party::Returned {
+            self.site.report_failure(self.checker(), result, hooks::calls::errno(self.thread).unwrap_or(0));
         }
     }
 }

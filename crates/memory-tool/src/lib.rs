@@ -24,6 +24,7 @@ mod variables;
 
 use alloc::ffi::CString;
 use core::ops::Range;
+use memtether_abi::Id;
 use memtether_checker::{self as checker, heap::Slot, reporter};
 use memtether_sys::{Errno, process};
 use memtether_translator::{
@@ -50,7 +51,6 @@ impl Tool for MemoryTool {
         let environment = launch.environment.iter().map(|&entry| entry.into());
         reporter::start(|| reporter::Setup::new(launch.options.clone(), program, environment, 0));
         hooks::calls::read_users_contracts(launch);
-        ending::start(launch);
     }
 
     fn image_loaded(&self, image: &Image) {
@@ -100,10 +100,6 @@ impl Tool for MemoryTool {
         reporter::forget_findings();
     }
 
-    fn before_exec(&self, _: &mut Thread) {
-        ending::before_exec();
-    }
-
     fn exiting(&self, thread: &mut Thread, others: &[&Thread], status: i32) -> i32 {
         ending::exiting(thread, others, status)
     }
@@ -120,8 +116,16 @@ impl checker::Engine for MemoryTool {
         shadow::word(word) == u64::MAX
     }
 
-    fn heap_grew(&self, slots: Range<usize>, slot_size: usize) {
+    fn heap_grew(&self, slots: Range<usize>, slot_size: usize, _: Id) {
         hooks::heap::fence_new_slots(slots, slot_size);
+    }
+
+    fn expect_block(&self, start: usize) {
+        memtether_sys::program::prefetch(start + layout::SHADOW);
+    }
+
+    fn is_free(&self, function: usize) -> bool {
+        function == hooks::heap::REAL_FREE.load(core::sync::atomic::Ordering::Relaxed)
     }
 
     fn bytes_moved(&self, from: Slot, to: Slot) {

@@ -34,7 +34,7 @@ pub fn record(range: Range<usize>, origin: usize) {
 pub fn copy_with_shadow(to: usize, from: usize, length: usize) {
     let [target, source] = [to, from].map(|start| start..start.saturating_add(length));
     if shadow::first_marked(source.clone()).is_none() {
-        shadow::define(target);
+        shadow::define_allowed(target);
     } else if shadow::exists(&source) && shadow::exists(&target) {
         copy(to, from, length);
         shadow::copy(to, from, length);

@@ -2,7 +2,6 @@
 
 pub use memtether_finding::raw::Access;
 
-use crate::hooks::{self, Strings, calls::Active};
 use crate::state::{Local, Part, Shadows};
 use crate::{origins, shadow, variables};
 use alloc::format;
@@ -27,37 +26,8 @@ pub fn caller_of_function(thread: &Thread) -> Caller {
     unsafe { Caller::of_call(thread[Reg::Rsp], thread[Reg::Rbp]) }
 }
 
-/// Innermost first.
-fn running_calls(thread: &Thread) -> impl Iterator<Item = &Active> {
-    Local::of(thread).calls.iter().rev().filter(|call| call.is_running(thread))
-}
-
-/// What goes wrong in a call that broke its contract has been reported already.
-pub fn is_in_broken_call(thread: &Thread) -> bool {
-    running_calls(thread).any(|call| call.is_broken)
-}
-
-/// `call` is the one whose contract the code at `place` breaks, if that is what is wrong.
-pub fn send(thread: &Thread, place: Caller, kind: Kind, call: Option<Call>, fill: impl FnOnce(&mut RawFinding)) {
-    let is_programs = hooks::executable().contains(&place.address);
-    if is_in_broken_call(thread) && !(is_programs && hooks::strings_at(place.address) == Strings::None) {
-        return;
-    }
-    reporter::report(&Local::of(thread).checker, place, kind, |finding| {
-        // The C library has no faults to speak of, only needs that no contract states.
-        let is_in_c_library = hooks::strings_at(place.address) == Strings::Hooked;
-        let around = running_calls(thread).find(|call| call.callee.image.contains(&place.address));
-        let entered = around.map(|it| Call { function: it.callee.contract.name().into(), argument: None });
-        (finding.blame, finding.call) = match (entered, call) {
-            (Some(entered), _) if !is_in_c_library && kind != Kind::Uninitialized => {
-                (Some(Blame::Library), Some(entered))
-            }
-            (_, Some(call)) => (Some(Blame::Caller), Some(call)),
-            (Some(entered), None) if is_in_c_library => (Some(Blame::Caller), Some(entered)),
-            _ => (None, None),
-        };
-        fill(finding);
-    });
+pub fn send(thread: &Thread, place: Caller, kind: Kind, fill: impl FnOnce(&mut RawFinding)) {
+    reporter::report(&Local::of(thread).checker, place, kind, fill);
 }
 
 /// An address in a gap belongs to the nearer block.
@@ -76,24 +46,18 @@ fn heap_owner(address: usize) -> Option<Block> {
     Block::at(slots.min_by_key(distance)?.start())
 }
 
-pub fn bad_access(thread: &Thread, place: Caller, range: Range<usize>, access: Access, call: Option<Call>) {
-    let bad = BadAccess { owner: heap_owner(range.start), address: range.start, size: range.len(), access };
-    let variable = call.as_ref().and_then(|_| variables::describe(thread, place, range.start));
-    let kind = match bad.kind() {
-        _ if variable.is_some() => Kind::OutOfBounds,
-        // As an argument, such a number is more likely an integer than a member of null.
-        Kind::NullDereference if call.is_some() && range.start >= PAGE => Kind::WildAccess,
-        kind => kind,
-    };
-    send(thread, place, kind, call, |finding| {
-        bad.fill(finding);
-        finding.block = finding.block.take().or(variable);
-    });
+pub fn judge(range: Range<usize>, access: Access) -> BadAccess {
+    BadAccess { owner: heap_owner(range.start), address: range.start, size: range.len(), access }
+}
+
+pub fn bad_access(thread: &Thread, place: Caller, range: Range<usize>, access: Access) {
+    let bad = judge(range, access);
+    send(thread, place, bad.kind(), |finding| bad.fill(finding));
 }
 
 pub fn left_frame(thread: &Thread, range: Range<usize>, access: Access) {
     let bad = BadAccess { owner: None, address: range.start, size: range.len(), access };
-    send(thread, here(thread), Kind::UseAfterScope, None, |finding| bad.fill(finding));
+    send(thread, here(thread), Kind::UseAfterScope, |finding| bad.fill(finding));
 }
 
 fn origin_block(thread: &Thread, place: Caller, origin: usize) -> Option<raw::Block> {
@@ -105,7 +69,8 @@ fn unwritten_at(thread: &Thread, place: Caller, usage: Use, origin: usize, call:
     if crate::syscalls::kernel_may_have_filled(origin) {
         return;
     }
-    send(thread, place, Kind::Uninitialized, call, |finding| {
+    send(thread, place, Kind::Uninitialized, |finding| {
+        (finding.blame, finding.call) = (call.is_some().then_some(Blame::Caller), call);
         finding.block = origin_block(thread, place, origin);
         finding.event = Event::Unwritten(match (usage, &finding.block) {
             (Use::Buffer { .. }, Some(block)) => Use::Buffer { offset: (origin as u64).saturating_sub(block.start) },
@@ -122,7 +87,7 @@ pub fn unwritten_buffer(thread: &Thread, place: Caller, address: usize, call: Ca
     unwritten_at(thread, place, Use::Buffer { offset: 0 }, origins::of(address), Some(call));
 }
 
-/// Reports a call's argument, given by its position and name, if the low `size` bytes of its register were not written.
+/// Reports a call's argument, given by its position and name, if this part of its register was not written.
 pub fn require_register(thread: &Thread, place: Caller, function: &str, argument: (usize, &str), part: Part) {
     let shadows = Shadows::of(thread);
     if shadows.is_unwritten(part) {
@@ -133,9 +98,9 @@ pub fn require_register(thread: &Thread, place: Caller, function: &str, argument
 
 /// As [`require_register`], at a function's first instruction.
 #[cold]
-pub fn require_argument(thread: &Thread, place: Caller, function: &str, argument: (usize, &str), size: usize) {
+pub fn require_argument(thread: &Thread, place: Caller, function: &str, argument: (usize, &str)) {
     if let Some(&register) = Thread::ARGUMENTS.get(argument.0) {
-        require_register(thread, place, function, argument, Part { location: register as usize, offset: 0, size });
+        require_register(thread, place, function, argument, Part { location: register as usize, offset: 0, size: 8 });
     }
 }
 
@@ -152,7 +117,8 @@ pub fn check_return_addresses(thread: &Thread, place: Caller, range: Range<usize
         return;
     }
     let call = function.map(|function| Call { function: function.into(), argument: None });
-    send(thread, place, Kind::OutOfBounds, call, |finding| {
+    send(thread, place, Kind::OutOfBounds, |finding| {
+        (finding.blame, finding.call) = (call.is_some().then_some(Blame::Caller), call);
         let bytes = if range.len() == 1 { "1 byte".into() } else { format!("{} bytes", range.len()) };
         let subject = function.map_or_else(|| format!("write of {bytes}"), |name| format!("`{name}` writes {bytes}"));
         finding.event = Event::Rule { message: format!("{subject} over a return address on the stack") };

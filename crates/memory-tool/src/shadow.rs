@@ -5,6 +5,7 @@
 //!
 //! Invariant: every heap byte near a block that is not in a live block has the shadow `FORBIDDEN`.
 
+use core::arch::x86_64::{__m128i, _mm_cmpeq_epi8, _mm_loadu_si128, _mm_movemask_epi8, _mm_set1_epi8};
 use core::ops::Range;
 use memtether_checker::{heap, space::Area};
 use memtether_sys::linux::{self, MAP_FIXED, MAP_NORESERVE, MAP_PRIVATE};
@@ -19,7 +20,9 @@ pub const FORBIDDEN: u8 = 0x5a;
 pub const RETURN_ADDRESS: u64 = 0x5b5b_5b5b;
 
 /// From this size, a shadow is mapped and not filled, so that it takes memory only where it comes to differ.
-const MAPPED: usize = 8 << 20;
+const MAPPED: usize = 1 << 20;
+/// As a large block is filled, the shadow of each stretch of this size is given back.
+pub const STRETCH: usize = 256 << 10;
 
 /// The part of a range that has a shadow, if it is not a wild one.
 fn clip(range: Range<usize>) -> Range<usize> {
@@ -60,14 +63,53 @@ pub fn holds_return_address(address: usize) -> bool {
     word(address & !7) == RETURN_ADDRESS
 }
 
-/// The first address in the range whose shadow is not `WRITTEN`.
-pub fn first_marked(range: Range<usize>) -> Option<usize> {
-    let shadow = bytes(range.clone());
-    let (lines, _) = shadow.as_chunks::<32>();
-    let clean = lines.iter().take_while(|line| line.iter().fold(0, |sum, byte| sum | byte) == 0).count() * 32;
-    shadow[clean..].iter().position(|&byte| byte != WRITTEN).map(|offset| range.start + clean + offset)
+/// Visits the shadow in lanes of 16 bytes, with a bit for each byte that is in the range, until `visit` has a result.
+#[inline(always)]
+fn find_in_lanes<R>(range: Range<usize>, mut visit: impl FnMut(usize, __m128i, u32) -> Option<R>) -> Option<R> {
+    let range = clip(range);
+    range.clone().step_by(16).find_map(|address| {
+        // SAFETY: the shadow goes on for more than this after any clipped range.
+        let lane = unsafe { _mm_loadu_si128((SHADOW + address) as *const __m128i) };
+        visit(address, lane, (1 << (range.end - address).min(16)) - 1)
+    })
 }
 
+/// A bit for each byte of a lane that is not `value`.
+#[inline(always)]
+fn other_than(lane: __m128i, value: u8) -> u32 {
+    // SAFETY: every x86-64 processor has SSE2.
+    !unsafe { _mm_movemask_epi8(_mm_cmpeq_epi8(lane, _mm_set1_epi8(value as i8))) } as u32
+}
+
+/// The first address in the range whose shadow is not `WRITTEN`.
+#[inline]
+pub fn first_marked(range: Range<usize>) -> Option<usize> {
+    find_in_lanes(range, |address, lane, wanted| {
+        let marked = other_than(lane, WRITTEN) & wanted;
+        (marked != 0).then(|| address + marked.trailing_zeros() as usize)
+    })
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Survey {
+    Written,
+    /// Some whole bytes are.
+    Unwritten,
+    Unusual,
+}
+
+#[inline(always)]
+pub fn survey(range: Range<usize>) -> Survey {
+    let mut marked = 0;
+    let unusual = find_in_lanes(range, |_, lane, wanted| {
+        let here = other_than(lane, WRITTEN) & wanted;
+        marked |= here;
+        (here & other_than(lane, UNWRITTEN) != 0).then_some(Survey::Unusual)
+    });
+    unusual.unwrap_or(if marked == 0 { Survey::Written } else { Survey::Unwritten })
+}
+
+#[inline]
 pub fn first_unwritten(mut range: Range<usize>) -> Option<usize> {
     loop {
         let first = first_marked(range.clone())?;
@@ -99,12 +141,34 @@ fn within_block(range: Range<usize>) -> Range<usize> {
 
 /// Marks a range as written, as far as its block goes.
 pub fn define(range: Range<usize>) {
-    let range = within_block(range);
-    if range.len() < PAGE || range.len() >= MAPPED {
+    define_allowed(within_block(range));
+}
+
+/// For a range that is known to be within its block.
+#[inline]
+pub fn define_allowed(range: Range<usize>) {
+    if range.len() >= MAPPED {
         fill(range, WRITTEN);
     } else if let Some(first) = first_marked(range.clone()) {
         // A page that is only ever read takes no memory.
         fill(first..range.end, WRITTEN);
+        if first / STRETCH != range.end / STRETCH {
+            (first.next_multiple_of(STRETCH)..=range.end).step_by(STRETCH).for_each(return_written_stretches);
+        }
+    }
+}
+
+/// Looks at the stretches on both sides of an address. A copy of unwritten bits that another thread is making there just
+/// now may be lost, which costs a missed finding.
+#[cold]
+pub fn return_written_stretches(address: usize) {
+    let Some(block) = heap::slot_at(address).filter(|slot| slot.is_live() && slot.size() >= MAPPED) else { return };
+    let border = address / STRETCH * STRETCH;
+    for stretch in [border - STRETCH..border, border + PAGE..border + STRETCH] {
+        if block.start() <= stretch.start && stretch.end <= block.bytes().end && first_marked(stretch.clone()).is_none()
+        {
+            fill_large(bytes(stretch), WRITTEN);
+        }
     }
 }
 
@@ -141,6 +205,8 @@ pub fn fill(range: Range<usize>, value: u8) {
             shadow[..16].copy_from_slice(&pattern);
         }
         length @ 8..16 => [0, length - 8].into_iter().for_each(|at| shadow[at..at + 8].copy_from_slice(&[value; 8])),
+        length @ 4..8 => [0, length - 4].into_iter().for_each(|at| shadow[at..at + 4].copy_from_slice(&[value; 4])),
+        length @ 1..4 => [0, length / 2, length - 1].into_iter().for_each(|at| shadow[at] = value),
         MAPPED.. => fill_large(shadow, value),
         _ => shadow.fill(value),
     }
@@ -159,7 +225,7 @@ fn fill_large(shadow: &mut [u8], value: u8) {
 }
 
 fn map_pattern(pages: &mut [u8], value: u8) -> Option<()> {
-    const MOST_MAPPINGS: usize = 512;
+    const MOST_MAPPINGS: usize = 64;
     let map = |part: &mut [u8], flags: u32, descriptor: usize| {
         let (protection, flags) =
             (linux::PROT_READ | linux::PROT_WRITE, flags | MAP_PRIVATE | MAP_FIXED | MAP_NORESERVE);
@@ -173,7 +239,7 @@ fn map_pattern(pages: &mut [u8], value: u8) -> Option<()> {
         return map(pages, linux::MAP_ANONYMOUS, usize::MAX);
     }
     let (file, pattern) = (File::in_memory(c"memtether").ok()?, [value; 16 * PAGE]);
-    let length = (pages.len() / MOST_MAPPINGS).max(512 << 10).next_multiple_of(pattern.len());
+    let length = (pages.len() / MOST_MAPPINGS).min(4 << 20).next_multiple_of(pattern.len());
     // Writing past this limit would raise a signal.
     (memtether_sys::process::limits(linux::RLIMIT_FSIZE)[0] >= length as u64).then_some(())?;
     (0..length / pattern.len()).try_for_each(|_| file.write_all(&pattern)).ok()?;

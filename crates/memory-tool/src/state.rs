@@ -117,8 +117,8 @@ pub struct Local {
     pub origin_table: usize,
     /// A signal handler has run on a stack that lies within this thread's own.
     pub has_inner_stack: bool,
-    /// Library calls, outermost first. Some may have returned.
-    pub calls: Vec<crate::hooks::calls::Active>,
+    /// Outermost first.
+    pub awaited: Vec<crate::hooks::calls::Awaited>,
     pub variables: crate::variables::Recent,
     pub checker: checker::Thread,
     is_started: bool,
@@ -131,13 +131,13 @@ impl Local {
         unsafe {
             if !(*local).is_started {
                 (&raw mut (*local).checker).write(checker::Thread::default());
-                (&raw mut (*local).calls).write(Vec::new());
+                (&raw mut (*local).awaited).write(Vec::new());
             }
         }
         let local = Self::of(thread);
         (local.is_started, local.has_inner_stack) = (true, false);
         (local.high_bits, local.origin_table) = (0x8080_8080_8080_8080, origins::table_address());
-        local.calls.clear();
+        local.awaited.clear();
         local.checker.set_stack(stack);
     }
 

@@ -4,6 +4,8 @@ use crate::linux;
 use crate::syscall::{Errno, retry, syscall};
 use alloc::vec::Vec;
 use core::ffi::CStr;
+use core::ops::RangeInclusive;
+use core::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 /// A descriptor that is closed on `exec` and on drop.
 pub struct File(usize);
@@ -81,12 +83,32 @@ pub fn remove(path: &CStr) -> Result<(), Errno> {
     unsafe { syscall(linux::__NR_unlink, [path.as_ptr() as usize]) }.map(drop)
 }
 
+/// Standard error's descriptor, or that of a copy if the program has closed it.
+static STANDARD_ERROR: AtomicU32 = AtomicU32::new(2);
+
+pub(crate) fn standard_error() -> usize {
+    STANDARD_ERROR.load(Relaxed) as usize
+}
+
+/// Keeps a copy of standard error, out of the program's way, if it is among these descriptors.
+pub fn before_closing(descriptors: RangeInclusive<u32>) {
+    const HIGHEST: u64 = 1023;
+    let current = standard_error();
+    if descriptors.contains(&(current as u32)) {
+        let place = crate::process::limits(linux::RLIMIT_NOFILE)[0].saturating_sub(1).min(HIGHEST) as u32;
+        // SAFETY: no memory is involved.
+        let copy = || unsafe { syscall(linux::__NR_fcntl, [current, linux::F_DUPFD_CLOEXEC as usize, place as usize]) };
+        let copy = (current == 2 && !descriptors.contains(&place)).then(copy).and_then(Result::ok);
+        STANDARD_ERROR.store(copy.unwrap_or(2) as u32, Relaxed);
+    }
+}
+
 /// Standard error, unbuffered.
 pub struct Stderr;
 
 impl core::fmt::Write for Stderr {
     fn write_str(&mut self, text: &str) -> core::fmt::Result {
-        write_all(2, text.as_bytes()).map_err(|_| core::fmt::Error)
+        write_all(standard_error(), text.as_bytes()).map_err(|_| core::fmt::Error)
     }
 }
 

@@ -94,6 +94,7 @@ pub fn run_unseen(path: &CStr, environment: &[&CStr], input: &File) -> Result<u8
             unsafe {
                 let _ = syscall(linux::__NR_dup2, [input.descriptor(), 0]);
                 let _ = syscall(linux::__NR_fcntl, [0, linux::F_SETFD as usize, 0]);
+                let _ = syscall(linux::__NR_dup2, [crate::file::standard_error(), 2]);
                 let lists = [path.as_ptr() as usize, arguments.as_ptr() as usize, environment.as_ptr() as usize];
                 failure = syscall(linux::__NR_execve, lists).err();
             }

@@ -51,7 +51,12 @@ fn reserve_shadow() -> Result<(), Errno> {
     memory::reserve_at(SHADOW_AREA)?;
     // A stray access to the cache then faults at its check.
     // SAFETY: the cache has no shadow.
-    unsafe { memory::protect((SHADOW + CACHE.start).next_multiple_of(PAGE)..(SHADOW + CACHE.end) / PAGE * PAGE, linux::PROT_NONE) }?;
+    unsafe {
+        memory::protect(
+            (SHADOW + CACHE.start).next_multiple_of(PAGE)..(SHADOW + CACHE.end) / PAGE * PAGE,
+            linux::PROT_NONE,
+        )
+    }?;
     fill_high_gaps()
 }
 

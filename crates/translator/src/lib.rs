@@ -25,10 +25,10 @@ mod tool;
 mod vectors;
 mod world;
 
-pub use code::assembler::{Alu, Assembler, Condition, Label, Mem, Reg, Size};
+pub use code::assembler::{Alu, Assembler, Condition, Label, Mem, Reg, Shift, Size};
 pub use code::emitter::Emitter;
 pub use code::reader::Reader;
-pub use code::{Arrival, Flow, Helper, Variant};
+pub use code::{Arrival, Flow, Helper, Variant, forget as translate_again};
 pub use iced_x86;
 pub use load::{Image, ImageFile, Launch, Role, Symbol, SymbolKind, add_code, is_code};
 pub use mutex::Mutex;

@@ -146,6 +146,7 @@ pub unsafe fn start(stack: *const usize, choose: fn(&Options) -> &'static dyn To
         Err(Errno(errno::ENOENT)) => process::fail(format_args!("`run` needs /proc to be mounted")),
         Err(_) => no_address_space(),
     }
+    world::start();
     let thread = world::recruit();
     thread.shared().id.store(process::thread_id(), Relaxed);
     thread.take_segments();

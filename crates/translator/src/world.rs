@@ -3,8 +3,8 @@
 use crate::Mutex;
 use crate::thread::{Home, Shared, Thread};
 use alloc::vec::Vec;
-use core::sync::atomic::AtomicU32;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
+use core::sync::atomic::{AtomicBool, AtomicU32, compiler_fence, fence};
 use memtether_sys::{linux, process, syscall::syscall};
 
 /// Values of `Shared::activity`.
@@ -21,11 +21,23 @@ const CLOSED_FOR_GOOD: u32 = 2;
 
 /// Threads pass it on their way into our code.
 static GATE: AtomicU32 = AtomicU32::new(OPEN);
+/// The thread that closes the gate can then pay for the ordering, which the others need on every pass.
+static CAN_FENCE_OTHERS: AtomicBool = AtomicBool::new(false);
 static HOMES: Mutex<Vec<usize>> = Mutex::new(Vec::new());
 
 fn shared(home: usize) -> &'static Shared {
     // SAFETY: a home is never freed, and this part of it is never borrowed mutably.
     unsafe { &(*(home as *const Home)).shared }
+}
+
+fn membarrier(command: linux::membarrier_cmd) -> bool {
+    // SAFETY: it only orders accesses.
+    unsafe { syscall(linux::__NR_membarrier, [command as usize, 0, 0]) }.is_ok()
+}
+
+/// Call while there is one thread.
+pub fn start() {
+    CAN_FENCE_OTHERS.store(membarrier(linux::membarrier_cmd::MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED), Relaxed);
 }
 
 /// The state for a thread that is about to start.
@@ -45,7 +57,12 @@ pub fn recruit() -> &'static mut Thread {
 pub fn enter_engine(thread: &Thread) {
     let activity = &thread.shared().activity;
     loop {
-        activity.swap(IN_ENGINE, SeqCst);
+        activity.store(IN_ENGINE, Relaxed);
+        if CAN_FENCE_OTHERS.load(Relaxed) {
+            compiler_fence(SeqCst)
+        } else {
+            fence(SeqCst)
+        }
         let gate @ 1.. = GATE.load(SeqCst) else { return };
         activity.store(WAITING, Release);
         futex(linux::FUTEX_WAIT_PRIVATE, gate);
@@ -93,7 +110,12 @@ fn close(thread: &Thread, how: u32) {
     while GATE.compare_exchange(OPEN, how, SeqCst, SeqCst).is_err() {
         enter_engine(thread);
     }
-    for home in others(thread) {
+    let others = others(thread);
+    // A sandbox may have forbidden the call since, and then time must do.
+    if !others.is_empty() && !membarrier(linux::membarrier_cmd::MEMBARRIER_CMD_PRIVATE_EXPEDITED) {
+        pause();
+    }
+    for home in others {
         while shared(home).activity.load(SeqCst) == IN_ENGINE {
             pause();
         }

@@ -1,12 +1,16 @@
 //! The code that goes before each instruction.
 
+mod arithmetic;
 mod moves;
 pub mod stack;
 
 use crate::effects::{self, Access, MemoryUse, Move, RegisterUse, Spot};
 use crate::hooks;
-use crate::state::{ARGUMENTS, CALLEE_SAVED, CHECKED, ENTERED, REGISTERS, RESULTS, SUSPECT, UNWATCHED};
+use crate::state::{
+    ARGUMENTS, CALLEE_SAVED, CHECKED, ENTERED, FLAGS, Local, Part, REGISTERS, RESULTS, SUSPECT, UNWATCHED,
+};
 use crate::step::Step;
+use arithmetic::Operation;
 use memtether_translator::iced_x86::{FlowControl, Instruction, Mnemonic, Register};
 use memtether_translator::{Alu, Condition, Emitter, Mem, Reg, Size, Variant};
 
@@ -74,8 +78,35 @@ fn check(code: &mut Emitter, dirty: Variant, is_suspect: bool) -> Option<Variant
     if let Some(copy) = Move::of(instruction, memory).filter(|_| has_clean_address && !is_unchecked_load) {
         return Some(moves::copy(code, copy, memory, dirty));
     }
-    code.hand_over(Step::run, Step::prepare(instruction, memory));
+    if let Some(operation) = Operation::of(instruction, memory).filter(|it| has_clean_address && it.suits(code, dirty))
+    {
+        return Some(operation.emit(code, memory, dirty));
+    }
+    let step = Step::prepare(instruction, memory);
+    if !is_suspect && dirty & usage.merged == 0 && check_narrow_inputs(code, step, dirty & usage.read, dirty) {
+        return Some(dirty & !usage.replaced);
+    }
+    code.hand_over(Step::run, step.as_argument());
     None
+}
+
+/// An instruction often reads only the written part of a register. Returns false if it cannot be so.
+fn check_narrow_inputs(code: &mut Emitter, step: &Step, read: Variant, dirty: Variant) -> bool {
+    let parts = || step.inputs.iter().filter(|part| dirty & part.bit() != 0);
+    let is_narrow = |part: &Part| part.size <= 8 && part.size < part.register_size();
+    if read >> FLAGS != 0 || matches!(step.memory, MemoryUse::Irregular) || !parts().all(is_narrow) {
+        return false;
+    }
+    for &part in parts() {
+        code.borrow(Reg::Rcx);
+        Size::pieces(part.size).for_each(|(_, size)| code.load(size, Reg::Rcx, Local::shadow_operand(part)));
+        code.retry_unless_rcx_is_zero(dirty | SUSPECT);
+    }
+    code.restore();
+    if let MemoryUse::Plain(access) = step.memory {
+        compare_with_zero(code, access, dirty | SUSPECT);
+    }
+    true
 }
 
 fn is_whole_store(instruction: &Instruction, access: Access) -> bool {

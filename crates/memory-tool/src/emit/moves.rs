@@ -2,20 +2,20 @@
 
 use super::{address, store_zeros};
 use crate::effects::{Access, MemoryUse, Move, Spot};
-use crate::origins;
 use crate::state::{CHECKED, GENERAL, Local, Part};
 use crate::step::{BELOW_STACK, RED_ZONE, Step};
+use crate::{origins, shadow};
 use core::mem::offset_of;
 use memtether_translator::iced_x86::Register;
 use memtether_translator::{Alu, Assembler, Condition, Emitter, Mem, Reg, Size, Thread, Variant};
 
-const ADDRESS: Reg = Reg::Rdx;
-const VALUE: Reg = Reg::Rcx;
-const SPARE: Reg = Reg::Rsi;
-const SHADOW: Mem = Mem::at(ADDRESS, 0).shadow();
+pub const ADDRESS: Reg = Reg::Rdx;
+pub const VALUE: Reg = Reg::Rcx;
+pub const SPARE: Reg = Reg::Rsi;
+pub const SHADOW: Mem = Mem::at(ADDRESS, 0).shadow();
 
 /// Puts the access's address in `ADDRESS`, and leaves anything unusual about it to `step`. Says if the flags are in `ax`.
-fn open(code: &mut Emitter, access: Access) -> bool {
+pub fn open(code: &mut Emitter, access: Access, step: &'static Step) -> bool {
     let (instruction, keeps_flags) = (code.instruction(), code.flags_are_live());
     let operand = address(code, access.spot, ADDRESS);
     [ADDRESS, VALUE, SPARE].into_iter().for_each(|register| code.borrow(register));
@@ -24,7 +24,7 @@ fn open(code: &mut Emitter, access: Access) -> bool {
         code.borrow(Reg::Rax);
         code.flags_to_ax();
     }
-    let step = Step::prepare(instruction, MemoryUse::Plain(access));
+    let step = step.as_argument();
     let restore_flags: fn(&mut Assembler) = if keeps_flags { Assembler::flags_from_ax } else { |_| {} };
     // The two special shadows have bit 6 without bit 7, as few others do.
     for (offset, size) in Size::pieces(access.size) {
@@ -42,12 +42,18 @@ fn open(code: &mut Emitter, access: Access) -> bool {
         code.alu_constant(Alu::Cmp, Size::Qword, VALUE, BELOW_STACK as i32);
         code.hand_over_if(Condition::BELOW, restore_flags, Step::run, step);
     }
+    let is_on_stack =
+        access.spot != Spot::Operand || matches!(instruction.memory_base(), Register::RSP | Register::RBP);
+    if access.writes && !is_on_stack {
+        code.test(Size::Dword, ADDRESS, (shadow::STRETCH - access.size.next_power_of_two()) as i32);
+        code.hand_over_if(Condition::ZERO, restore_flags, Step::run, step);
+    }
     keeps_flags
 }
 
 /// A store of written bits to memory that was not.
 pub fn first_write(code: &mut Emitter, access: Access) {
-    let keeps_flags = open(code, access);
+    let keeps_flags = open(code, access, Step::prepare(code.instruction(), MemoryUse::Plain(access)));
     store_zeros(code, SHADOW, access.size);
     if keeps_flags {
         code.flags_from_ax();
@@ -58,7 +64,7 @@ pub fn first_write(code: &mut Emitter, access: Access) {
 /// Returns the registers that may hold unwritten bits afterwards.
 pub fn copy(code: &mut Emitter, copy: Move, memory: MemoryUse, dirty: Variant) -> Variant {
     let keeps_flags = match memory {
-        MemoryUse::Plain(access) => open(code, access),
+        MemoryUse::Plain(access) => open(code, access, Step::prepare(code.instruction(), memory)),
         _ => false,
     };
     code.borrow(VALUE);
@@ -85,7 +91,11 @@ pub fn copy(code: &mut Emitter, copy: Move, memory: MemoryUse, dirty: Variant) -
         code.restore();
         return dirty | to.bit();
     }
-    // Often only the written part of a register has been taken.
+    settle(code, to, dirty)
+}
+
+/// Has the instruction run in the variant that a general register's new shadow calls for. Often it is wholly written.
+pub fn settle(code: &mut Emitter, to: Part, dirty: Variant) -> Variant {
     code.load(Size::Qword, VALUE, Local::shadow_operand(Part { offset: 0, ..to }));
     code.retry_unless_rcx_is_zero(dirty | to.bit() | CHECKED);
     code.restore();
@@ -100,7 +110,7 @@ fn copy_shadow(code: &mut Emitter, to: Mem, from: Mem, length: usize) {
 }
 
 fn to_register(code: &mut Emitter, copy: Move, to: Part, source: Option<Mem>, dirty: Variant) {
-    let (target, whole) = (Local::shadow_operand(to), Local::shadow_operand(Part { offset: 0, ..to }));
+    let target = Local::shadow_operand(to);
     if copy.size > 8 {
         let length = source.map_or(0, |_| copy.size);
         source.into_iter().for_each(|source| copy_shadow(code, target, source, length));
@@ -112,17 +122,23 @@ fn to_register(code: &mut Emitter, copy: Move, to: Part, source: Option<Mem>, di
         Some(source) => code.load(size_of(copy.size), VALUE, source),
         None => code.load_constant(VALUE, 0),
     }
+    if to.size == 4 && copy.extends_sign {
+        code.load(Size::Dword, VALUE, VALUE);
+    }
+    store_value(code, to, dirty);
+}
+
+/// Makes `VALUE` the shadow of a part of at most eight bytes, or of a vector's low lane.
+pub fn store_value(code: &mut Emitter, to: Part, dirty: Variant) {
+    let (target, whole) = (Local::shadow_operand(to), Local::shadow_operand(Part { offset: 0, ..to }));
     if to.replaces_all() {
-        if to.size == 4 && copy.extends_sign {
-            code.load(Size::Dword, VALUE, VALUE);
-        }
         code.store(Size::Qword, target, VALUE);
         store_zeros(code, target.plus(8), to.register_size() - 8);
     } else {
         if dirty & to.bit() == 0 {
             store_zeros(code, whole, 8);
         }
-        code.store(size_of(to.size), target, VALUE);
+        code.store(if to.size == 1 { Size::Byte } else { Size::Word }, target, VALUE);
     }
 }
 
@@ -135,7 +151,7 @@ fn find_entry(code: &mut Emitter) {
     code.alu(Alu::Add, Size::Qword, SPARE, Thread::local_operand(offset_of!(Local, origin_table)));
 }
 
-fn follow_origin(code: &mut Emitter, copy: Move) {
+pub fn follow_origin(code: &mut Emitter, copy: Move) {
     let (word, origin) = (Mem::at(SPARE, 0), Mem::at(SPARE, 8));
     match (copy.from, copy.to) {
         (Some(from), Some(to)) => {

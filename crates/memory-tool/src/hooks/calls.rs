@@ -1,48 +1,44 @@
-//! Holding a library call to its contract, and remembering it for as long as it runs, so that blame can be laid.
+//! Holding a library call to its contract.
 
+use super::{HOOKS, Hook};
 use crate::contract::{Checked, Party};
 use crate::report;
-use crate::shadow;
 use crate::state::{ARGUMENTS, Local};
-use alloc::{boxed::Box, ffi::CString, string::String};
+use alloc::{boxed::Box, vec::Vec};
 use core::ops::Range;
-use memtether_contracts::{self as contracts, Argument, Class, Contract, File as ContractFile, Table, Type};
-use memtether_sys::{file::File, once::Once, process};
-use memtether_translator::{Flow, Helper, Launch, Reg, Thread, memory};
-
-const MOST_ARGUMENTS: usize = 17;
-const WORD: usize = size_of::<usize>();
+use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use memtether_checker::calls::{self, Site};
+use memtether_contracts::{self as contracts, Argument, Contract, Effect, Returns, Table, Type};
+use memtether_sys::once::Once;
+use memtether_translator::iced_x86::Decoder;
+use memtether_translator::{Flow, Launch, Reg, Thread, memory};
 
 static USERS: Once<Table> = Once::new();
+/// The C library's `__errno_location`.
+pub static ERRNO_LOCATION: AtomicUsize = AtomicUsize::new(0);
 
 /// A function that has a contract.
 pub struct Callee {
     pub contract: Contract<'static>,
     /// Its executable or library.
-    pub image: Range<usize>,
+    image: Range<usize>,
+    /// Its result must be seen.
+    is_awaited: bool,
 }
 
-/// A call that may still be running.
-#[derive(Clone, Copy)]
-pub struct Active {
-    pub callee: &'static Callee,
-    /// Where its return address is.
-    pub slot: usize,
-    pub return_address: usize,
-    pub is_broken: bool,
-}
-
-impl Active {
-    pub fn is_running(&self, thread: &Thread) -> bool {
-        self.slot >= thread[Reg::Rsp]
-            && shadow::holds_return_address(self.slot)
-            && memory::read(self.slot) == Ok(self.return_address)
-    }
+/// A call whose result must be seen.
+pub struct Awaited {
+    site: Site,
+    arguments: Vec<Argument>,
 }
 
 impl Callee {
     pub fn new(contract: Contract<'static>, image: Range<usize>) -> &'static Self {
-        Box::leak(Box::new(Self { contract, image }))
+        let is_handle = |kind: &str| kind != "descriptor";
+        let is_awaited = matches!(contract.returns(), Returns::Opens { kind } if is_handle(kind))
+            || contract.rules().any(|rule| matches!(rule.effect, Effect::Opens { kind } if is_handle(kind)))
+            || calls::reports_failure_of(contract);
+        Box::leak(Box::new(Self { contract, image, is_awaited }))
     }
 
     pub fn as_argument(&'static self) -> usize {
@@ -53,97 +49,86 @@ impl Callee {
         // SAFETY: it came from `as_argument`.
         unsafe { &*(argument as *const Self) }
     }
-
-    pub fn unwatched_helper(&self) -> Helper {
-        enter_unwatched
-    }
 }
 
 pub fn read_users_contracts(launch: &Launch) {
-    let mut variables = launch.environment.iter().map(|entry| entry.to_bytes());
-    let paths = variables.find_map(|entry| entry.strip_prefix(b"MEMTETHER_CONTRACTS=")).unwrap_or_default();
-    let mut table = Table::default();
-    for path in paths.split(|&byte| byte == b':').filter(|path| !path.is_empty()) {
-        let name = String::from_utf8_lossy(path);
-        let Ok(text) = File::open(&CString::new(path).unwrap_or_default()).and_then(|file| file.read_to_end()) else {
-            process::fail(format_args!("cannot read the contracts in {name}"))
-        };
-        match ContractFile::parse(&String::from_utf8_lossy(&text)) {
-            Ok(file) => table.add(&file),
-            Err(error) => process::fail(format_args!("{name}:{error}")),
-        }
-    }
-    USERS.get_or_init(|| table);
+    USERS.get_or_init(|| calls::users_table(launch.variable(contracts::VARIABLE).unwrap_or_default()));
 }
 
 pub fn users_contracts() -> &'static Table {
     USERS.get_or_init(Table::default)
 }
 
+#[inline(always)]
+fn check(thread: &Thread, site: Site, party: Party, then: impl FnOnce(&[Argument])) {
+    // SAFETY: the thread is at the first instruction of the contract's function.
+    unsafe {
+        calls::with_arguments(site.contract, &thread.arguments(), site.caller.stack_pointer, |arguments| {
+            contracts::before(site.contract, arguments, &mut Checked::new(thread, site, party));
+            then(arguments);
+        });
+    }
+}
+
 /// A library's calls to itself are its own affair.
 pub fn enter(thread: &mut Thread, callee: usize) -> Flow {
-    let (callee, caller) = (Callee::from_argument(callee), report::caller_of_function(thread));
-    if !callee.image.contains(&caller.address) {
-        let is_kept = check(thread, callee, Party::Watched);
-        remember(thread, callee, is_kept);
+    let callee = Callee::from_argument(callee);
+    let site = Site { contract: callee.contract, caller: report::caller_of_function(thread) };
+    if !callee.image.contains(&site.caller.address) {
+        check(thread, site, Party::Watched, |arguments| {
+            if callee.is_awaited {
+                await_result(thread, site, &arguments[..site.contract.parameter_count()]);
+            }
+        });
     }
     Flow::Resume
 }
 
-fn enter_unwatched(thread: &mut Thread, callee: usize) -> Flow {
-    let callee = Callee::from_argument(callee);
+#[inline(never)]
+pub fn enter_unwatched(thread: &mut Thread, callee: usize) -> Flow {
+    let (contract, caller) = (Callee::from_argument(callee).contract, report::caller_of_function(thread));
     if thread.variant & ARGUMENTS != 0 {
-        let (contract, caller) = (callee.contract, report::caller_of_function(thread));
         for (index, _) in
             contract.parameters().enumerate().filter(|(_, it)| matches!(it.ty, Type::Pointer | Type::Size))
         {
-            report::require_argument(thread, caller, contract.name(), (index, contract.parameter_name(index)), WORD);
+            report::require_argument(thread, caller, contract.source_name(), (index, contract.parameter_name(index)));
         }
     }
-    if !check(thread, callee, Party::Unwatched) {
-        remember(thread, callee, false);
+    check(thread, Site { contract, caller }, Party::Unwatched, |_| {});
+    Flow::Resume
+}
+
+/// The program's return addresses are left alone, so the place that the call returns to gets a hook.
+#[cold]
+fn await_result(thread: &Thread, site: Site, arguments: &[Argument]) {
+    let awaited = &mut Local::of(thread).awaited;
+    while awaited.pop_if(|left| left.site.caller.stack_pointer <= site.caller.stack_pointer).is_some() {}
+    awaited.push(Awaited { site, arguments: arguments.into() });
+    let (place, mut is_new) = (site.caller.address + 1, false);
+    HOOKS.lock().entry(place).or_insert_with(|| {
+        is_new = true;
+        Hook::Returned
+    });
+    if is_new {
+        memtether_translator::translate_again(place..place + 1);
+    }
+}
+
+pub fn returned(thread: &mut Thread, _: usize) -> Flow {
+    let is_it = |call: &mut Awaited| {
+        (call.site.caller.stack_pointer, call.site.caller.address + 1) == (thread[Reg::Rsp], thread.pc)
+    };
+    if let Some(Awaited { site, arguments }) = Local::of(thread).awaited.pop_if(is_it) {
+        let mut checked = Checked::new(thread, site, Party::Returned);
+        contracts::after(site.contract, &arguments, thread[Reg::Rax] as u64, &mut checked);
     }
     Flow::Resume
 }
 
-fn remember(thread: &Thread, callee: &'static Callee, is_kept: bool) {
-    const DEEPEST: usize = 64;
-    let (calls, slot) = (&mut Local::of(thread).calls, thread[Reg::Rsp]);
-    while calls.pop_if(|call| call.slot <= slot).is_some() {}
-    if calls.len() == DEEPEST {
-        calls.remove(0);
-    }
-    let return_address = report::caller_of_function(thread).address.wrapping_add(1);
-    calls.push(Active { callee, slot, return_address, is_broken: !is_kept });
-}
-
-/// Returns whether the call keeps its contract.
-#[inline(always)]
-fn check(thread: &Thread, callee: &Callee, party: Party) -> bool {
-    const FLOAT_REGISTERS: usize = 8;
-    let (contract, registers) = (callee.contract, thread.arguments());
-    let mut arguments = [Argument::default(); MOST_ARGUMENTS];
-    let (mut integers, mut floats, mut stack) = (0, 0, thread[Reg::Rsp] + WORD);
-    for (argument, parameter) in arguments.iter_mut().zip(contract.parameters()) {
-        match parameter.ty {
-            Type::Float | Type::Double if floats < FLOAT_REGISTERS => floats += 1,
-            Type::Float | Type::Double => stack += WORD,
-            Type::LongDouble => stack = stack.next_multiple_of(2 * WORD) + 2 * WORD,
-            _ if integers < registers.len() => (argument.value, integers) = (registers[integers] as u64, integers + 1),
-            _ => (argument.value, stack) = (memory::read(stack).unwrap_or(0), stack + WORD),
-        }
-    }
-    // A `va_list`. The values of floating-point arguments do not matter.
-    let mut saved = [0; 6 + 2 * FLOAT_REGISTERS];
-    let list = [(integers * WORD) | (6 * WORD + floats * 2 * WORD) << 32, stack, saved.as_mut_ptr() as usize];
-    let mut count = contract.parameter_count();
-    if contract.is_variadic() {
-        saved[..6].copy_from_slice(&registers);
-        arguments[count] =
-            Argument { value: core::hint::black_box(&list).as_ptr() as u64, owner: 0, class: Class::Rest };
-        count += 1;
-    }
-    let mut checked = Checked::new(thread, report::caller_of_function(thread), contract, party);
-    contracts::before(contract, &arguments[..count], &mut checked);
-    !checked.is_broken
+/// `__errno_location` adds a word of the global offset table to the thread pointer.
+pub fn errno(thread: &Thread) -> Option<i32> {
+    let start = ERRNO_LOCATION.load(Relaxed);
+    let code: [u8; 24] = memory::read(start).ok()?;
+    let load = Decoder::with_ip(64, &code, start as u64, 0).into_iter().find(|it| it.is_ip_rel_memory_operand())?;
+    memory::read(thread.fs_base.wrapping_add(memory::read(load.ip_rel_memory_address() as usize).ok()?)).ok()
 }

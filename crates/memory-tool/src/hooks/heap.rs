@@ -22,6 +22,7 @@ const FENCE: usize = PAGE;
 const LARGE_SLOT: usize = 4 * PAGE;
 
 static REAL_MALLOC: AtomicUsize = AtomicUsize::new(0);
+pub static REAL_FREE: AtomicUsize = AtomicUsize::new(0);
 static OTHER_ALLOCATOR: Once<String> = Once::new();
 
 const ALLOCATOR: &[(&str, Helper)] = &[
@@ -49,6 +50,9 @@ pub fn add_allocator<'a>(symbols: impl Iterator<Item = Symbol<'a>>) -> bool {
         let Some(&(name, helper)) = ALLOCATOR.iter().find(|(name, _)| symbol.is_named(name)) else { continue };
         if name == "malloc" {
             let _ = REAL_MALLOC.compare_exchange(0, symbol.range.start, Relaxed, Relaxed);
+        }
+        if name == "free" {
+            REAL_FREE.store(symbol.range.start, Relaxed);
         }
         found.push((symbol.range.start, Hook::Replaced(helper, 0)));
     }
@@ -134,7 +138,7 @@ pub fn move_shadow(from: Slot, to: Slot) {
 fn call(thread: &Thread, function: Function, count: usize) -> Call<'_> {
     let caller = report::caller_of_function(thread);
     if thread.variant & REGISTERS != 0 {
-        (0..count).for_each(|index| report::require_argument(thread, caller, function.name(), (index, ""), 8));
+        (0..count).for_each(|index| report::require_argument(thread, caller, function.name(), (index, "")));
     }
     Call { thread: &Local::of(thread).checker, caller, function }
 }
@@ -149,7 +153,7 @@ fn allocate(call: Call, size: usize, alignment: usize) -> Option<usize> {
 #[inline(always)]
 fn release(thread: &Thread, function: Function, sized: Option<usize>) {
     let (call, address) = (call(thread, function, 1), thread[Reg::Rdi]);
-    if address == 0 || !is_block(address) && report::is_in_broken_call(thread) {
+    if address == 0 {
         return;
     }
     if let Some(slot) = call.check_release(address, sized) {
@@ -231,7 +235,7 @@ fn posix_memalign(thread: &mut Thread, _: usize) -> Flow {
     } else if let Some(address) = allocate(call, size, alignment) {
         let word = result..result.saturating_add(size_of::<usize>());
         if shadow::room(result).is_some_and(|room| room < word.len()) || memory::write(result, &address).is_err() {
-            report::bad_access(thread, call.caller, word.clone(), report::Access::Write, None);
+            report::bad_access(thread, call.caller, word.clone(), report::Access::Write);
         }
         shadow::define(word);
         0

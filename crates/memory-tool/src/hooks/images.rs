@@ -4,9 +4,9 @@ use super::calls::Callee;
 use super::{HOOKS, Hook, RESOLVERS, Resolver, heap};
 use alloc::{boxed::Box, collections::BTreeMap, format, string::String, vec::Vec};
 use core::ops::Range;
+use core::sync::atomic::Ordering::Relaxed;
 use memtether_checker::{modules, reporter};
 use memtether_contracts::{BUILT_IN, Contract};
-use memtether_sys::once::Once;
 use memtether_translator::{Image, Mutex, Role, Symbol, SymbolKind};
 
 /// How far the vector loads in an image can be believed.
@@ -22,11 +22,6 @@ pub enum Strings {
 }
 
 static IMAGES: Mutex<Vec<(Range<usize>, Strings)>> = Mutex::new(Vec::new());
-static EXECUTABLE: Once<Range<usize>> = Once::new();
-
-pub fn executable() -> Range<usize> {
-    EXECUTABLE.get().cloned().unwrap_or_default()
-}
 
 pub fn strings_at(pc: usize) -> Strings {
     IMAGES.lock().iter().find(|(range, _)| range.contains(&pc)).map_or(Strings::Hidden, |&(_, strings)| strings)
@@ -41,6 +36,8 @@ pub fn add(image: &Image) {
             heap::add_allocator(image.dynamic_symbols());
             add_string_functions(image, image.dynamic_symbols());
             add_contracts(image, b"libc.so");
+            let errno = image.dynamic_symbols().find(|symbol| symbol.is_named("__errno_location"));
+            super::calls::ERRNO_LOCATION.store(errno.map_or(0, |symbol| symbol.range.start), Relaxed);
             Strings::Hooked
         }
         Role::Linker => Strings::Hidden,
@@ -56,9 +53,6 @@ pub fn add(image: &Image) {
             Strings::None
         }
     };
-    if matches!(image.role, Role::Executable | Role::StaticExecutable) {
-        EXECUTABLE.get_or_init(|| image.range.clone());
-    }
     crate::variables::add(image);
     IMAGES.lock().push((image.range.clone(), strings));
 }
@@ -138,7 +132,7 @@ fn add_string_functions<'a>(image: &Image, symbols: impl Iterator<Item = Symbol<
 }
 
 fn add_contracts(image: &Image, name: &[u8]) {
-    let is_its_own = |contract: &Contract| name.starts_with(contract.library().as_bytes());
+    let is_its_own = |contract: &Contract| contract.belongs_to(name);
     let users = super::calls::users_contracts();
     if !BUILT_IN.contracts().chain(users.contracts()).any(|contract| is_its_own(&contract)) {
         return;

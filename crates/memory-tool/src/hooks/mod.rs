@@ -1,10 +1,11 @@
 //! The functions that the tool steps into: the allocator, which it replaces, and whatever has a contract.
 
+mod bulk;
 pub mod calls;
 pub mod heap;
 mod images;
 
-pub use images::{Strings, add, executable, remove, strings_at};
+pub use images::{Strings, add, remove, strings_at};
 
 use crate::emit::stack;
 use crate::state::{CALLEE_SAVED, REGISTERS, UNWATCHED};
@@ -19,6 +20,8 @@ enum Hook {
     Replaced(Helper, usize),
     /// The call is held to its contract, and then runs like any other code.
     Checked(&'static Callee),
+    /// A call whose result must be seen may return here.
+    Returned,
     /// A stub that stands for a string function. Their vector code reads past the ends of strings, so the contract does
     /// all the checking and `target` runs unwatched.
     Unwatched { callee: &'static Callee, target: usize },
@@ -50,11 +53,12 @@ pub fn instrument(code: &mut Emitter) -> bool {
             return true;
         }
         Some(Hook::Unwatched { callee, target }) => {
-            code.call(callee.unwatched_helper(), callee.as_argument());
+            code.call(bulk::helper_for(callee.contract.name()), callee.as_argument());
             code.jump(target, kept | UNWATCHED);
             return true;
         }
         Some(Hook::Checked(callee)) => code.call(calls::enter, callee.as_argument()),
+        Some(Hook::Returned) => code.call(calls::returned, 0),
         None => {}
     }
     if code.instruction().flow_control() == FlowControl::Return {

@@ -108,7 +108,7 @@ impl Operand {
         } else if forbidden != 0 {
             let first = if self.access.is_masked { forbidden.trailing_zeros() as usize } else { 0 };
             let end = 64 - self.bytes.leading_zeros() as usize;
-            report::bad_access(thread, report::here(thread), address + first..address + end, direction, None);
+            report::bad_access(thread, report::here(thread), address + first..address + end, direction);
         } else if self.is_unwritten() && is_in_left_frame(thread, address) {
             report::left_frame(thread, address..address + size, direction);
             self.shadow = [WRITTEN; 64];
@@ -119,6 +119,9 @@ impl Operand {
     }
 
     pub fn store(&self) {
+        if self.address % shadow::STRETCH < self.access.size {
+            shadow::return_written_stretches(self.address);
+        }
         let shadows = self.shadow[..self.access.size].iter().enumerate();
         for (offset, &shadow) in shadows.filter(|(offset, _)| self.bytes >> offset & 1 == 1) {
             shadow::set(self.address.wrapping_add(offset), shadow);
@@ -188,7 +191,7 @@ pub fn check_range(thread: &Thread, range: Range<usize>, direction: Direction) -
         return range.len();
     };
     if room < range.len() {
-        report::bad_access(thread, report::here(thread), range.clone(), direction, None);
+        report::bad_access(thread, report::here(thread), range.clone(), direction);
     }
     room.min(range.len())
 }

@@ -22,9 +22,9 @@ use memtether_translator::{Flow, Reg, Thread, Variant};
 /// What is known of an instruction before it runs. It lasts as long as the code that refers to it.
 pub struct Step {
     instruction: Instruction,
-    memory: MemoryUse,
+    pub memory: MemoryUse,
     copy: Option<Move>,
-    inputs: Vec<Part>,
+    pub inputs: Vec<Part>,
     outputs: Vec<Part>,
     /// All the registers in `inputs` and `outputs`.
     registers: Variant,
@@ -41,8 +41,7 @@ fn condition_bit(instruction: &Instruction) -> u8 {
 }
 
 impl Step {
-    /// Returns the argument for [`Self::run`].
-    pub fn prepare(instruction: &Instruction, memory: MemoryUse) -> usize {
+    pub fn prepare(instruction: &Instruction, memory: MemoryUse) -> &'static Self {
         let (mut inputs, mut outputs) = (Vec::new(), Vec::new());
         effects::with_info(instruction, InstructionInfoOptions::NO_MEMORY_USAGE, |info| {
             for used in info.used_registers() {
@@ -64,11 +63,16 @@ impl Step {
         let copy = Move::of(instruction, memory).filter(|_| !has_operand || !matches!(memory, MemoryUse::None));
         let (is_x87, trial) = (effects::is_x87(instruction), trial::Routine::default());
         let step = Self { instruction: *instruction, memory, copy, inputs, outputs, registers, is_x87, trial };
-        Box::into_raw(Box::new(step)) as usize
+        Box::leak(Box::new(step))
+    }
+
+    /// For [`Self::run`].
+    pub fn as_argument(&'static self) -> usize {
+        core::ptr::from_ref(self) as usize
     }
 
     pub fn run(thread: &mut Thread, step: usize) -> Flow {
-        // SAFETY: the argument came from `prepare`, and is never freed.
+        // SAFETY: the argument came from `as_argument`.
         let step = unsafe { &*(step as *const Self) };
         let mut shadows = Shadows::of(thread);
         step.apply(thread, &mut shadows);

@@ -6,13 +6,13 @@ pub use queued::kernel_may_have_filled;
 
 use crate::contract::{Checked, Party};
 use crate::state::{GENERAL, Part};
-use crate::{ending, report, shadow};
+use crate::{report, shadow};
 use core::ops::Range;
 use core::sync::atomic::Ordering::Relaxed;
-use memtether_checker::allocation;
+use memtether_checker::{allocation, calls::Site};
 use memtether_contracts::{self as contracts, Argument, Contract, Type};
 use memtether_sys::linux::{self, *};
-use memtether_sys::{Errno, PAGE};
+use memtether_sys::{Errno, PAGE, file};
 use memtether_translator::{Reg, SystemCall, Thread, memory};
 
 /// How much counts as written at an argument that no rule describes.
@@ -23,7 +23,9 @@ fn contract(number: u32) -> Option<Contract<'static>> {
 }
 
 pub fn before(thread: &mut Thread, call: &SystemCall) {
-    ending::pass_on_findings();
+    if !thread.is_borrowing_memory {
+        keep_standard_error(call);
+    }
     queued::before(call);
     if matches!(call.number, linux::__NR_mprotect | linux::__NR_pkey_mprotect) {
         allocation::note_protection(pages(call.arguments[0], call.arguments[1]));
@@ -42,14 +44,14 @@ pub fn before(thread: &mut Thread, call: &SystemCall) {
             }
         }
     }
-    let mut checked = Checked::new(thread, place, contract, Party::Kernel);
+    let mut checked = Checked::new(thread, Site { contract, caller: place }, Party::Kernel);
     contracts::before(contract, &call.arguments.map(|it| Argument::untyped(it as u64)), &mut checked);
 }
 
 pub fn after(thread: &mut Thread, call: &SystemCall, result: Result<usize, Errno>) {
     let contract = contract(call.number);
     if let Some(contract) = contract.filter(|contract| contract.has_after()) {
-        let mut checked = Checked::new(thread, report::here(thread), contract, Party::Kernel);
+        let mut checked = Checked::new(thread, Site { contract, caller: report::here(thread) }, Party::Kernel);
         let arguments = call.arguments.map(|it| Argument::untyped(it as u64));
         if let Ok(result) = result {
             contracts::after(contract, &arguments, result as u64, &mut checked);
@@ -61,6 +63,18 @@ pub fn after(thread: &mut Thread, call: &SystemCall, result: Result<usize, Errno
     if let Ok(result) = result {
         follow(call, result);
         queued::after(call, result);
+    }
+}
+
+/// Many programs close it on their way out, before their leaks have been reported.
+#[expect(non_upper_case_globals, reason = "the kernel's names")]
+fn keep_standard_error(call: &SystemCall) {
+    let [first, second, ..] = call.arguments.map(|it| it as u32);
+    match call.number {
+        __NR_close => file::before_closing(first..=first),
+        __NR_close_range if call.arguments[2] == 0 => file::before_closing(first..=second),
+        __NR_dup2 | __NR_dup3 if second != 2 => file::before_closing(second..=second),
+        _ => {}
     }
 }
 

@@ -54,6 +54,13 @@ pub enum Alu {
     Cmp = 7,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Shift {
+    Left = 4,
+    Right = 5,
+    RightSigned = 7,
+}
+
 /// The low bits of a conditional jump's opcode.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Condition(pub(crate) u8);
@@ -166,8 +173,10 @@ impl Assembler {
         };
         self.bytes.extend((size == Size::Word).then_some(0x66));
         let rex = u8::from(size == Size::Qword) << 3 | (field >> 3) << 2 | (index >> 3) << 1 | base >> 3;
+        let has_no_register = matches!(opcode, [0x80 | 0xc0 | 0xc6 | 0xf6]);
         // Without the prefix, these numbers would mean `ah` and its like.
-        let names_low_byte = size == Size::Byte && (field >= 4 || matches!(place, Place::Reg(_)) && base >= 4);
+        let names_low_byte =
+            size == Size::Byte && (field >= 4 && !has_no_register || matches!(place, Place::Reg(_)) && base >= 4);
         self.bytes.extend((rex != 0 || names_low_byte).then_some(0x40 | rex));
         self.raw(opcode);
         match place {
@@ -259,6 +268,16 @@ impl Assembler {
             self.sized(size, 0x80, operation as u8, to);
             self.immediate(size, value);
         }
+    }
+
+    pub fn test(&mut self, size: Size, place: impl Into<Place>, bits: i32) {
+        self.sized(size, 0xf6, 0, place);
+        self.immediate(size, bits);
+    }
+
+    pub fn shift(&mut self, shift: Shift, size: Size, register: Reg, count: u8) {
+        self.sized(size, 0xc0, shift as u8, register);
+        self.raw(&[count]);
     }
 
     pub fn not(&mut self, register: Reg) {

@@ -160,9 +160,18 @@ impl<'a, 'cache, 'block> Emitter<'a, 'cache, 'block> {
 
     /// Whether the program may read the status flags as they are before this instruction.
     pub fn flags_are_live(&mut self) -> bool {
+        self.flags_are_live_from(self.index)
+    }
+
+    /// As they are after it, if it does not branch.
+    pub fn flags_are_live_after(&mut self) -> bool {
+        self.flags_are_live_from(self.index + 1)
+    }
+
+    fn flags_are_live_from(&mut self, index: usize) -> bool {
         const LOOKAHEAD: u32 = 48;
         let mut flags = STATUS_FLAGS;
-        for instruction in &self.block.instructions[self.index..] {
+        for instruction in &self.block.instructions[index..] {
             if instruction.rflags_read() & flags != 0 {
                 return true;
             }
@@ -189,6 +198,12 @@ impl<'a, 'cache, 'block> Emitter<'a, 'cache, 'block> {
             self.borrowed |= register.bit();
             self.mark(0);
         }
+    }
+
+    /// Borrows a register, and gives the place where the program's value of it is kept meanwhile.
+    pub fn saved(&mut self, register: Reg) -> Mem {
+        self.borrow(register);
+        lent(register)
     }
 
     /// Gives back every borrowed register.

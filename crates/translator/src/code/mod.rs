@@ -146,7 +146,7 @@ pub(crate) fn link(thread: &Thread, site_and_stub: Option<(u32, u32)>, arrival: 
     Some(entry.body as usize)
 }
 
-/// Drops the translations of the code in a range.
-pub(crate) fn forget(range: Range<usize>) {
+/// Drops the translations of the code in a range, so that the tool is asked about it anew.
+pub fn forget(range: Range<usize>) {
     open().forget(range);
 }
