@@ -45,6 +45,11 @@ pub trait Engine: Sync {
     /// `realloc` has copied a block, and is about to free the old one.
     fn bytes_moved(&self, _from: heap::Slot, _to: heap::Slot) {}
 
+    /// How many times as often to sweep. An engine with a large shadow pays more for each byte in quarantine.
+    fn sweep_rate(&self) -> usize {
+        1
+    }
+
     /// Whether the program's calls of `free` go to this address.
     fn is_free(&self, _function: usize) -> bool {
         false

@@ -122,7 +122,8 @@ fn sweep() {
     engine().around_sweep();
     // In proportion to the work just done, so that each freed byte pays a constant share.
     let groups: usize = Class::all().map(|class| class.groups().len()).sum();
-    THRESHOLD.store((marker.bytes_read + pages_probed * 8 + groups * size_of::<Group>()).max(LEAST_BETWEEN_SWEEPS), Relaxed);
+    let work = marker.bytes_read + pages_probed * 8 + groups * size_of::<Group>();
+    THRESHOLD.store((work / engine().sweep_rate()).max(LEAST_BETWEEN_SWEEPS), Relaxed);
 }
 
 fn release_unmarked(class: Class, group: &Group) {

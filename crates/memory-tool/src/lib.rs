@@ -124,6 +124,10 @@ impl checker::Engine for MemoryTool {
         memtether_sys::program::prefetch(start + layout::SHADOW);
     }
 
+    fn sweep_rate(&self) -> usize {
+        4
+    }
+
     fn is_free(&self, function: usize) -> bool {
         function == hooks::heap::REAL_FREE.load(core::sync::atomic::Ordering::Relaxed)
     }

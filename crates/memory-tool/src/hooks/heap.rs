@@ -156,6 +156,7 @@ fn release(thread: &Thread, function: Function, sized: Option<usize>) {
     if address == 0 {
         return;
     }
+    memtether_sys::program::prefetch(address.wrapping_add(memtether_translator::layout::SHADOW));
     if let Some(slot) = call.check_release(address, sized) {
         shadow::fill(slot.bytes(), FORBIDDEN);
         call.release(slot, call.stack());
