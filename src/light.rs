@@ -1,4 +1,4 @@
-//! `memtether run --light`: preloads the runtime into a program, once it is sure that the dynamic linker will obey.
+//! `memtether run --light` and `--tool=heap`: preloads a library into a program, once it is sure that the dynamic linker will obey.
 
 use std::env;
 use std::ffi::{OsStr, OsString};
@@ -11,7 +11,7 @@ use std::process::{Command, ExitCode};
 
 use anyhow::{Context, Result, bail, ensure};
 use memtether_contracts::VARIABLE as CONTRACTS;
-use memtether_options::{Options, ToolName};
+use memtether_options::{Leaks, Options, ToolName};
 use object::elf::{EM_X86_64, FileHeader64, PT_INTERP};
 use object::read::elf::{FileHeader, ProgramHeader};
 use object::{LittleEndian, ReadCache, ReadRef};
@@ -22,10 +22,16 @@ use crate::{contracts, data};
 const MOST_SCRIPTS: usize = 5;
 const LONGEST_LINE: u64 = 256;
 
-pub fn run(options: &Options, program: &Path, name: &OsStr, arguments: Vec<OsString>) -> Result<ExitCode> {
-    ensure!(options.tool == ToolName::Memory, "`--light` is a form of the memory tool, and goes with no other");
-    ensure_watchable(program, MOST_SCRIPTS)
-        .with_context(|| format!("cannot check {} with `--light`", name.display()))?;
+pub fn run(mut options: Options, program: &Path, name: &OsStr, arguments: Vec<OsString>) -> Result<ExitCode> {
+    let flag = match options.tool {
+        ToolName::Memory => "--light",
+        ToolName::Heap => "--tool=heap",
+        _ => bail!("`--light` is a form of the memory tool, and goes with no other"),
+    };
+    if options.tool == ToolName::Heap {
+        options.leaks = Leaks::No;
+    }
+    ensure_watchable(program, MOST_SCRIPTS).with_context(|| format!("cannot run {} with `{flag}`", name.display()))?;
     contracts::users_table()?;
     let runtime = data::directory()?.join("libmemtether-light.so");
     ensure!(
@@ -63,10 +69,15 @@ fn ensure_watchable(program: &Path, scripts_left: usize) -> Result<()> {
         header.with_context(|| format!("{shown} is neither an x86-64 program nor a script with a `#!` line"))?;
     let mut segments = header.program_headers(LittleEndian, contents)?.iter();
     let Some(linker) = segments.find(|segment| segment.p_type(LittleEndian) == PT_INTERP) else {
-        bail!("{shown} is statically linked, so it makes no library calls to intercept; use `memtether run`");
+        bail!(
+            "{shown} is statically linked, so it makes no library calls to intercept; only the translating tools can watch it"
+        );
     };
     let linker = linker.interpreter(LittleEndian, contents)?.unwrap_or_default();
-    ensure!(linker.ends_with(b"ld-linux-x86-64.so.2"), "{shown} does not use glibc; use `memtether run`");
+    ensure!(
+        linker.ends_with(b"ld-linux-x86-64.so.2"),
+        "{shown} does not use glibc; only the translating tools can watch it"
+    );
     let (user, group) = (rustix::process::getuid().as_raw(), rustix::process::getgid().as_raw());
     let sets_user = metadata.mode() & 0o4000 != 0 && metadata.uid() != user;
     let sets_group = metadata.mode() & 0o2010 == 0o2010 && metadata.gid() != group;

@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode};
 
 use anyhow::{Context, Result, bail};
-use memtether_options::Options;
+use memtether_options::{Options, ToolName};
 
 use crate::data;
 
@@ -50,9 +50,9 @@ pub fn main(arguments: Vec<OsString>) -> Result<ExitCode> {
     let tally =
         std::path::absolute(env::temp_dir())?.join(format!("memtether-{:016x}", RandomState::new().hash_one(0)));
     options.family = Some(format!("{}:{}", std::process::id(), tally.display()));
-    if is_light {
+    if is_light || options.tool == ToolName::Heap {
         #[cfg(feature = "light")]
-        return crate::light::run(&options, &program, &name, arguments.collect());
+        return crate::light::run(options, &program, &name, arguments.collect());
         #[cfg(not(feature = "light"))]
         bail!("this memtether was built without the feature `light`");
     }
@@ -74,7 +74,13 @@ fn find(name: &OsStr) -> Option<PathBuf> {
 
 /// Children may start in other directories.
 fn anchor_paths(options: &mut Options) -> Result<()> {
-    for path in options.json.iter_mut().chain(&mut options.log_file).chain(&mut options.suppressions) {
+    for path in options
+        .json
+        .iter_mut()
+        .chain(&mut options.log_file)
+        .chain(&mut options.out_file)
+        .chain(&mut options.suppressions)
+    {
         if let Some(absolute) = std::path::absolute(&path)?.to_str() {
             *path = absolute.into();
         }

@@ -140,8 +140,10 @@ impl Call<'_> {
         }
         let bytes = slot.size() + 2 * GRANULE;
         fences::watch_freed(slot);
-        slot.quarantine(stack);
-        sweep::count_freed(self.thread, bytes);
+        slot.end(stack);
+        if !self.thread.heap.put_back(slot.start()) {
+            sweep::count_freed(self.thread, bytes);
+        }
     }
 
     /// Moves the block even if it would fit, so that stale pointers to it are found, unless it keeps creeping up in size.

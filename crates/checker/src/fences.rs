@@ -11,6 +11,8 @@ use crate::stacks::{self, Caller};
 use crate::sweep::RETURNED_WHEN_IDLE;
 use crate::{Thread, fresh, reporter};
 use alloc::{vec, vec::Vec};
+use core::arch::x86_64::{__m128i, _mm_add_epi64};
+use core::mem::transmute;
 use core::ops::Range;
 use core::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use memtether_abi::layout::GRANULE;
@@ -21,8 +23,6 @@ use memtether_sys::{PAGE, program, stack};
 /// Not zero, not text, and in no way a pointer.
 const BYTE: u8 = 0xfb;
 const WORD: usize = usize::from_ne_bytes([BYTE; 8]);
-/// How much of a freed block its checksum covers.
-const SUMMED: usize = 4096;
 /// Set in a descriptor's `detail` while that holds a checksum, or the last call that saw the fences whole.
 pub const DETAIL_IS_OURS: usize = 1 << 63;
 
@@ -41,8 +41,9 @@ pub fn trust_nothing() {
     NOTHING_IS_CHECKED.store(true, Relaxed);
 }
 
-/// For an engine that learns that the program's own writes are not checked after all.
+/// For an engine that learns that the program's own writes are not checked after all, or that nothing is to be.
 pub fn stop() {
+    NOTHING_IS_CHECKED.store(false, Relaxed);
     IS_ON.store(false, Relaxed);
 }
 
@@ -61,24 +62,24 @@ impl<'a> Occasion<'a> {
 }
 
 /// Call before a free slot becomes a block of `size` bytes.
-#[inline]
+#[inline(always)]
 pub(crate) fn put_up(slot: Slot, size: usize, call: &Call) {
     if !IS_ON.load(Relaxed) {
         return;
     }
-    if !slot.was_ever_used() {
+    let start = slot.start();
+    if slot.descriptor().history.get() == 0 {
         fence_new_slot(slot);
     }
     if NOTHING_IS_CHECKED.load(Relaxed) {
         if was_written_while_free(slot) {
             report_freed(slot, Occasion::of(call, Noticed::Reuse));
         }
-        slot.descriptor().detail.set(0);
         if call.function != Function::Calloc {
-            fresh::fill(slot, size);
+            fresh::fill(start, watched_length(start));
         }
     }
-    set(slot.start() + size);
+    set(start + size);
 }
 
 /// Call before a block changes its size in place.
@@ -89,7 +90,7 @@ pub(crate) fn move_to(slot: Slot, size: usize) {
 }
 
 /// Call while a block that is about to be freed or resized is still live.
-#[inline]
+#[inline(always)]
 pub(crate) fn check_at_release(slot: Slot, call: &Call) {
     if IS_ON.load(Relaxed) && !are_whole(slot) {
         report_fence(slot, Occasion::of(call, Noticed::Release));
@@ -100,18 +101,25 @@ pub(crate) fn check_at_release(slot: Slot, call: &Call) {
 #[inline]
 pub(crate) fn watch_freed(slot: Slot) {
     if NOTHING_IS_CHECKED.load(Relaxed) {
-        slot.descriptor().detail.set(checksum(slot));
+        slot.descriptor().detail.set(checksum(slot.start()));
     }
 }
 
-#[inline]
+#[inline(always)]
 fn are_whole(slot: Slot) -> bool {
+    let (start, end) = (slot.start(), slot.descriptor().end.get());
+    let is_plain = !start.is_multiple_of(PAGE) && !slot.flags().has(Flags::GUARDED) && end >= start;
+    is_plain && are_set(start - GRANULE, end) || are_whole_after_all(slot)
+}
+
+#[inline(never)]
+fn are_whole_after_all(slot: Slot) -> bool {
     let bytes = slot.bytes();
     slot.flags().has(Flags::GUARDED) || is_set(bytes.end) && front_is_set(slot)
 }
 
 /// Whether a live block's fences are as they were set, at a call. If not, [`report`] decides whether that is a finding.
-#[inline]
+#[inline(always)]
 pub fn see_whole(slot: Slot, call: usize) -> bool {
     let is_whole = are_whole(slot);
     let (last, seen) = (&slot.descriptor().detail, call | DETAIL_IS_OURS);
@@ -178,7 +186,7 @@ fn report_fence(slot: Slot, occasion: Option<Occasion>) {
 #[cold]
 fn report_freed(slot: Slot, occasion: Option<Occasion>) {
     // Another thread's sweep may be giving a large slot's pages back.
-    let is_being_returned = is_large(slot) && slot.bytes().take(SUMMED).all(|address| byte(address) == 0);
+    let is_being_returned = is_large(slot) && slot.bytes().take(fresh::WATCHED).all(|address| byte(address) == 0);
     if !is_excused(slot.bytes()) && !is_being_returned {
         send(Kind::UseAfterFree, slot, None, None, occasion);
     }
@@ -262,6 +270,7 @@ fn is_large(slot: Slot) -> bool {
     heap::extent(slot).len() >= RETURNED_WHEN_IDLE
 }
 
+#[inline(never)]
 fn fence_new_slot(slot: Slot) {
     if !is_large(slot) {
         set(heap::extent(slot).end - GRANULE);
@@ -284,20 +293,29 @@ fn is_hidden(address: usize) -> bool {
     heap::slot_at(address).is_some_and(|slot| slot.is_live() && slot.flags().has(Flags::GUARDED))
 }
 
-#[inline]
+#[inline(always)]
 fn was_written_while_free(slot: Slot) -> bool {
     let sum = slot.descriptor().detail.get();
-    sum & DETAIL_IS_OURS != 0 && sum != checksum(slot) && !slot.holds_only_zeros()
+    sum & DETAIL_IS_OURS != 0 && sum != checksum(slot.start()) && !slot.holds_only_zeros()
 }
 
-/// It takes in the fence after a block of a ragged size, which is as it was when the block was freed.
-#[inline]
-fn checksum(slot: Slot) -> usize {
-    let (start, length) = (slot.start(), slot.size().min(SUMMED));
-    let (mut low, mut high) = (0_usize, 0_usize);
-    for at in (start..start + length).step_by(GRANULE) {
-        (low, high) = (low.rotate_left(7).wrapping_add(word(at)), high.rotate_left(11).wrapping_add(word(at + 8)));
-    }
+/// It goes by the slot and not by the block, so that no loop waits for a descriptor.
+#[inline(always)]
+fn watched_length(start: usize) -> usize {
+    (heap::slot_size_at(start) - GRANULE).min(fresh::WATCHED)
+}
+
+#[inline(always)]
+fn checksum(start: usize) -> usize {
+    // SAFETY: any bits are a vector, every x86-64 processor can add them, and a freed slot's pages can be read.
+    let [low, high] = unsafe {
+        let granule = |at: usize| transmute::<[u8; 16], __m128i>(program::vector(at));
+        let (mut sum, mut at, end) = (granule(start), start + GRANULE, start + watched_length(start));
+        while at < end {
+            (sum, at) = (_mm_add_epi64(sum, granule(at)), at + GRANULE);
+        }
+        transmute::<__m128i, [usize; 2]>(sum)
+    };
     let sum = low ^ high.wrapping_mul(0x9e37_79b9_7f4a_7c15);
     (sum ^ sum >> 32) | DETAIL_IS_OURS
 }
@@ -305,6 +323,18 @@ fn checksum(slot: Slot) -> usize {
 #[inline]
 fn is_set(fence: usize) -> bool {
     (word(fence) ^ WORD) | (word(fence + 8) ^ WORD) == 0
+}
+
+#[inline(always)]
+fn are_set(one: usize, other: usize) -> bool {
+    // SAFETY: as for `word`.
+    let [one, other] = [one, other].map(|at| unsafe { transmute::<[u8; 16], __m128i>(program::vector(at)) });
+    // SAFETY: every x86-64 processor has these instructions.
+    unsafe {
+        use core::arch::x86_64::{_mm_and_si128, _mm_cmpeq_epi8, _mm_movemask_epi8, _mm_set1_epi8};
+        let is_fence = |bytes| _mm_cmpeq_epi8(bytes, _mm_set1_epi8(BYTE as i8));
+        _mm_movemask_epi8(_mm_and_si128(is_fence(one), is_fence(other))) == 0xffff
+    }
 }
 
 fn byte(address: usize) -> u8 {

@@ -3,6 +3,7 @@
 //! Only a whole aligned word of the pattern counts, so data is mistaken for it one time in 2^64.
 
 use crate::heap::{self, Flags, Slot};
+use core::arch::x86_64::__m128i;
 use core::ops::Range;
 use memtether_abi::layout::GRANULE;
 use memtether_sys::program;
@@ -10,15 +11,17 @@ use memtether_sys::program;
 /// It has no zero byte and is no address.
 const PATTERN: usize = 0xa9e3_c5b7_9dd1_8bf5;
 const WORD: usize = size_of::<usize>();
-/// How much of a block is filled. Filling more would commit pages that the program may never touch.
-const FILLED: usize = 4096;
+/// How much of a block is filled, and watched once it is freed. More would commit pages that may never be touched.
+pub(crate) const WATCHED: usize = 4096;
 
-/// It may run on into the granule after the block.
-#[inline]
-pub(crate) fn fill(slot: Slot, size: usize) {
-    for at in (slot.start()..slot.start() + size.min(FILLED)).step_by(GRANULE) {
-        // SAFETY: the granule is in a slot that this thread has just taken.
-        unsafe { (at as *mut [usize; 2]).write_volatile([PATTERN; 2]) };
+/// `length` is a number of whole granules, at least one.
+#[inline(always)]
+pub(crate) fn fill(start: usize, length: usize) {
+    let mut at = start;
+    while at < start + length {
+        // SAFETY: the granule is in a slot that this thread has just taken, and any bits are a vector.
+        unsafe { (at as *mut __m128i).write_volatile(core::mem::transmute::<[usize; 2], __m128i>([PATTERN; 2])) };
+        at += GRANULE;
     }
 }
 
@@ -32,7 +35,7 @@ pub fn first_in(bytes: Range<usize>) -> Option<(Slot, usize)> {
 /// The same, of bytes that start in this live block.
 #[inline]
 pub fn first_of(slot: Slot, bytes: Range<usize>) -> Option<usize> {
-    let end = bytes.end.min(slot.start() + slot.size().min(FILLED));
+    let end = bytes.end.min(slot.start() + slot.size().min(WATCHED));
     let mut word = (bytes.start + WORD - 1) & !(WORD - 1);
     while word + WORD <= end && !slot.flags().has(Flags::GUARDED) {
         if is_unwritten(word) {

@@ -24,7 +24,7 @@ pub mod space;
 pub mod stacks;
 mod sweep;
 
-use core::cell::Cell;
+use core::cell::{Cell, RefCell};
 use core::ops::Range;
 use memtether_sys::{Errno, lock::RawLock, once::Once};
 
@@ -52,6 +52,11 @@ pub trait Engine: Sync {
 
     /// Whether the program's calls of `free` go to this address.
     fn is_free(&self, _function: usize) -> bool {
+        false
+    }
+
+    /// Whether, once the first sweep has been needed, small blocks are reused after a short delay and with no sweep.
+    fn recycles(&self) -> bool {
         false
     }
 
@@ -90,12 +95,14 @@ pub struct Thread {
     heap: heap::Cache,
     /// Two stacks that the thread has run on: its own, and the last other one.
     stacks: [Cell<(usize, usize)>; 2],
+    memo: RefCell<stacks::Memo>,
 }
 
 impl Thread {
     pub fn set_stack(&self, stack: Range<usize>) {
         self.stacks[0].set((stack.start, stack.end));
         self.stacks[1].take();
+        self.memo.try_borrow_mut().iter_mut().for_each(|memo| memo.clear());
     }
 
     pub fn stack(&self) -> Range<usize> {

@@ -6,6 +6,7 @@ use alloc::{ffi::CString, string::String, vec, vec::Vec};
 use core::fmt::Write;
 use core::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
 use memtether_finding::Kind;
+use memtether_finding::heap::HeapProfile;
 use memtether_finding::raw::{Event, RawFinding, Reply, Request};
 use memtether_options::Options;
 use memtether_sys::file::{self, File, Stderr};
@@ -105,6 +106,12 @@ pub fn send(findings: Vec<RawFinding>) -> u32 {
         let _ = File::create_new(&tally);
     }
     reported
+}
+
+pub fn send_heap_profile(profile: HeapProfile) {
+    if exchange(Request { heap_profile: Some(profile), ..Request::default() }).is_err() {
+        let _ = writeln!(Stderr, "memtether: the reporter failed, so the heap profile is lost");
+    }
 }
 
 /// Says something that is no finding, such as what cannot be watched.

@@ -7,8 +7,8 @@ use crate::roots::{Scanner, untagged_word};
 use crate::space::Area;
 use crate::{Thread, engine};
 use core::ops::Range;
-use core::sync::atomic::AtomicUsize;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use core::sync::atomic::{AtomicBool, AtomicUsize};
 use memtether_abi::layout::GRANULE;
 use memtether_sys::lock::{Lock, RawLock};
 use memtether_sys::{memory, stack};
@@ -25,6 +25,7 @@ const BATCH: usize = 512;
 
 static SWEEPING: Lock<()> = Lock::new(());
 static FREED: AtomicUsize = AtomicUsize::new(0);
+static HAS_SWEPT: AtomicBool = AtomicBool::new(false);
 static THRESHOLD: AtomicUsize = AtomicUsize::new(LEAST_BETWEEN_SWEEPS);
 
 pub fn lock() -> &'static RawLock {
@@ -36,12 +37,15 @@ pub fn count_freed(thread: &Thread, bytes: usize) {
     let freed = &thread.heap.freed_bytes;
     freed.set(freed.get() + bytes);
     if freed.get() >= COUNTED_LOCALLY {
-        publish(freed.take());
+        publish(thread, freed.take());
     }
 }
 
 #[cold]
-fn publish(bytes: usize) {
+fn publish(thread: &Thread, bytes: usize) {
+    if engine().recycles() && HAS_SWEPT.load(Relaxed) {
+        thread.heap.start_recycling();
+    }
     let (freed, threshold) = (FREED.fetch_add(bytes, Relaxed) + bytes, THRESHOLD.load(Relaxed));
     if freed < threshold {
         return;
@@ -51,6 +55,7 @@ fn publish(bytes: usize) {
     if sweeping.is_some() && FREED.load(Relaxed) >= THRESHOLD.load(Relaxed) {
         FREED.store(0, Relaxed);
         stack::on_spare(sweep);
+        HAS_SWEPT.store(true, Relaxed);
     }
 }
 

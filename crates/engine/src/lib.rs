@@ -12,7 +12,7 @@ impl Tool for Nothing {}
 pub fn choose(options: &Options) -> &'static dyn Tool {
     match options.tool {
         ToolName::Memory => &memtether_memory_tool::MemoryTool,
-        ToolName::None => &Nothing,
+        ToolName::None | ToolName::Heap => &Nothing,
     }
 }
 

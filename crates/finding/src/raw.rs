@@ -16,6 +16,7 @@ pub struct Request {
     pub findings: Vec<RawFinding>,
     /// Plain remarks, such as what cannot be watched.
     pub notices: Vec<String>,
+    pub heap_profile: Option<crate::heap::HeapProfile>,
     /// The process is ending: print the summary.
     pub closing: bool,
     /// `Reply::memory` of the process's last request. Empty at first.

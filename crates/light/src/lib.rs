@@ -1,14 +1,20 @@
 //! What `memtether run --light` preloads: the checker's heap and the checks of library calls, with nothing compiled in.
+//! `--tool=heap` preloads it too, and has it count blocks instead.
 #![no_std]
 
 extern crate alloc;
 
+mod profile;
+
+use alloc::{vec, vec::Vec};
 use core::ops::Range;
 use memtether_checker::descriptor::Descriptor;
+use memtether_checker::heap::{self, Slot};
 use memtether_checker::space::{self, Area};
-use memtether_checker::{Engine, fences, heap};
+use memtether_checker::{Engine, fences};
 use memtether_native::{self as native, Host};
-use memtether_sys::Errno;
+use memtether_options::{Options, ToolName};
+use memtether_sys::{Errno, lock::RawLock};
 
 struct Light;
 
@@ -16,6 +22,10 @@ native::install_host!(Light);
 
 impl Engine for Light {
     fn own_memory(&self, _visit: &mut dyn FnMut(Range<usize>)) {}
+
+    fn recycles(&self) -> bool {
+        true
+    }
 
     fn is_free(&self, function: usize) -> bool {
         native::is_free(function)
@@ -40,6 +50,42 @@ impl Host for Light {
 
     #[inline(always)]
     fn block_at(&self, address: usize) -> Option<&'static Descriptor> {
-        heap::slot_at(address).map(heap::Slot::descriptor)
+        heap::slot_at(address).map(Slot::descriptor)
+    }
+
+    fn locks(&self) -> Vec<&'static RawLock> {
+        vec![&profile::LOCK]
+    }
+
+    fn started(&self, options: &Options) -> bool {
+        if options.tool == ToolName::Heap {
+            fences::stop();
+            profile::start();
+        }
+        !profile::is_on()
+    }
+
+    fn forked(&self) {
+        if profile::is_on() {
+            profile::adopt();
+        }
+    }
+
+    fn ending(&self) {
+        profile::finish();
+    }
+
+    #[inline(always)]
+    fn block_made(&self, slot: Slot) {
+        if profile::is_on() {
+            profile::record_allocation(slot);
+        }
+    }
+
+    #[inline(always)]
+    fn block_ending(&self, slot: Slot) {
+        if profile::is_on() {
+            profile::record_release(slot);
+        }
     }
 }

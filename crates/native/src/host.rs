@@ -2,7 +2,7 @@
 
 use alloc::{boxed::Box, vec::Vec};
 use core::ops::Range;
-use memtether_checker::descriptor::Descriptor;
+use memtether_checker::{descriptor::Descriptor, heap::Slot};
 use memtether_sys::{Errno, lock::RawLock};
 
 use crate::thread::State;
@@ -44,6 +44,23 @@ pub trait Host: Sync {
     fn locks(&self) -> Vec<&'static RawLock> {
         Vec::new()
     }
+
+    /// The options have been read. Gives whether library calls are to be checked.
+    fn started(&self, _options: &memtether_options::Options) -> bool {
+        true
+    }
+
+    /// Called in the child.
+    fn forked(&self) {}
+
+    /// The process is about to end, in whatever way.
+    fn ending(&self) {}
+
+    /// The program has a new block, or has resized one.
+    fn block_made(&self, _slot: Slot) {}
+
+    /// The program is about to free or resize a live block.
+    fn block_ending(&self, _slot: Slot) {}
 
     /// `realloc` has moved these bytes, and freed their block.
     fn block_moved(&self, _from: Range<usize>, _to: usize) {}

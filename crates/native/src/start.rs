@@ -69,8 +69,9 @@ pub extern "C" fn start() {
     } else {
         reporter::notice("the heap is not watched: this process uses another `malloc` than memtether's");
     }
-    #[cfg(not(feature = "static-link"))]
-    if watches_heap || host().checks_only_calls() {
+    let checks_calls = reporter::options().is_some_and(|options| host().started(options));
+    if checks_calls && (watches_heap || host().checks_only_calls()) {
+        #[cfg(not(feature = "static-link"))]
         crate::calls::start();
     }
 }
@@ -112,12 +113,19 @@ extern "C" fn after_fork() {
 extern "C" fn in_forked_child() {
     after_fork();
     reporter::forget_findings();
+    host().forked();
+}
+
+/// Gives the status to end with, if it is not the program's own.
+pub(crate) fn close(status: c_int) -> Option<c_int> {
+    host().ending();
+    reporter::close(status)
 }
 
 /// Registered before the program's own handlers and destructors, and so run after them.
 extern "C" fn finish(status: c_int, _: *mut c_void) {
     fences::check_all();
-    if let Some(status) = reporter::close(status) {
+    if let Some(status) = close(status) {
         // Libc lets a handler call it again, and goes on to flush the streams.
         libc::exit(status);
     }

@@ -26,8 +26,10 @@ options! {
     leaks: Leaks = Leaks::Definite,
     /// Also report each library call whose result says that it failed.
     failed_calls: bool = false,
-    /// What `run` does with the program. `none` only translates it.
+    /// What `run` does with the program. `heap` profiles its heap, and `none` only translates it.
     tool: ToolName = ToolName::Memory,
+    /// Where a profiler writes its file. `%p` stands for the process id.
+    out_file: Option<String> = None,
     /// Under `run`, also check the programs that the program starts.
     trace_children: bool = true,
     /// Set by `run`: the first process, and a file by which the others tell it that they had findings.
@@ -41,7 +43,7 @@ choice! {
 
 choice! {
     /// A tool of `memtether run`.
-    ToolName { Memory = "memory" | "memcheck", None = "none" }
+    ToolName { Memory = "memory" | "memcheck", Heap = "heap" | "massif", None = "none" }
 }
 
 choice! {

@@ -9,6 +9,7 @@ mod events;
 mod expression;
 mod formats;
 mod frames;
+mod heap_profile;
 mod merge;
 mod output;
 mod prose;

@@ -19,6 +19,7 @@ pub struct Output {
     front_end: Option<Sink>,
     style: Style,
     with_suppressions: bool,
+    pid: u32,
 }
 
 impl Output {
@@ -31,6 +32,7 @@ impl Output {
             front_end: path(&options.events).filter(|path| path.exists()).map(|path| Sink::new(Some(path))),
             style: Style { directory: directory.into(), ..Style::new(options.color, on_terminal) },
             with_suppressions: options.gen_suppressions,
+            pid,
         }
     }
 
@@ -50,6 +52,20 @@ impl Output {
             }
             (None, Event::Notice(notice)) => self.log.write(&format!("memtether: {notice}\n")),
             (None, Event::Suppressed(..)) => {}
+        }
+    }
+
+    /// Writes a profiler's file and its table. Only the first process does, unless each has a file of its own.
+    pub fn profile(&mut self, options: &Options, usual_name: &str, contents: &str, table: &str) {
+        let pattern = options.out_file.as_deref().unwrap_or(usual_name);
+        let is_first = options.family.as_ref().is_none_or(|family| family.starts_with(&format!("{}:", self.pid)));
+        if is_first || pattern.contains("%p") {
+            let path = expand(pattern, self.pid, &self.style.directory);
+            let written = path.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| fs::write(&path, contents));
+            self.log.write(&match written {
+                Ok(()) => format!("{table}memtether: the profile is in {}\n", path.display()),
+                Err(error) => format!("{table}memtether: cannot write the profile to {}: {error}\n", path.display()),
+            });
         }
     }
 

@@ -22,7 +22,7 @@ use crate::source::Sources;
 use crate::suppress::Suppressions;
 use crate::symbols::Symbolizer;
 use crate::tally::Tally;
-use crate::{blame, frames, prose};
+use crate::{blame, frames, heap_profile, prose};
 
 /// Answers the request in the file that is standard input, and leaves the reply in its place.
 pub fn reporter_main(_arguments: Vec<OsString>) -> Result<ExitCode> {
@@ -121,6 +121,10 @@ pub fn serve(request: &Request) -> Result<Reply> {
         prose::describe(&mut finding, raw, &mut sources);
         memory.tally.report(finding.kind);
         out.send(Event::Finding(finding.into()));
+    }
+    if let Some(profile) = &request.heap_profile {
+        let profile = heap_profile::Profile::new(profile, &mut symbols);
+        out.profile(&options, "massif.out.%p", &profile.in_massif_format(), &profile.table());
     }
     if request.closing {
         out.sum_up(&memory.tally);

@@ -57,8 +57,8 @@ impl Geometry {
 
 /// The smallest class whose slots hold `size` bytes and a whole granule after them. It may be past the last.
 #[inline]
-pub fn class_for(size: usize) -> usize {
-    let last = size.clamp(1, REGION) + GRANULE - 1;
+pub const fn class_for(size: usize) -> usize {
+    let last = if size > REGION { REGION } else { size + (size == 0) as usize } + GRANULE - 1;
     if last < LAST_LINEAR {
         return last / GRANULE;
     }

@@ -5,6 +5,7 @@
 
 mod classes;
 mod group;
+mod recycle;
 mod slot;
 
 pub use classes::CLASSES;
@@ -14,7 +15,8 @@ pub use slot::{Flags, Slot};
 
 use crate::descriptor::{self, Descriptor};
 use crate::space::{Area, REGION};
-use core::cell::Cell;
+use alloc::boxed::Box;
+use core::cell::{Cell, OnceCell};
 use core::ops::Range;
 use core::sync::atomic::AtomicUsize;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
@@ -27,11 +29,11 @@ const GROWTH: usize = 64 << 10;
 
 static GROWING: Lock<()> = Lock::new(());
 static GROUP_COUNTS: [AtomicUsize; CLASSES] = [const { AtomicUsize::new(0) }; CLASSES];
-static CURSORS: [Cursor; CLASSES] = [const { Cursor(AtomicUsize::new(0)) }; CLASSES];
+static CURSORS: [Cursor; CLASSES] = [const { Cursor(AtomicUsize::new(0), AtomicUsize::new(0)) }; CLASSES];
 
-/// No group before it has had a free slot since the last sweep.
+/// No group before it has had a free slot since the last sweep, but for the number of returns that it counts.
 #[repr(align(64))]
-struct Cursor(AtomicUsize);
+struct Cursor(AtomicUsize, AtomicUsize);
 
 pub(crate) fn lock() -> &'static RawLock {
     GROWING.raw()
@@ -86,6 +88,13 @@ impl Class {
 
     pub fn rewind(self) {
         CURSORS[self.0].0.store(0, Relaxed);
+        CURSORS[self.0].1.store(0, Relaxed);
+    }
+
+    /// A group has got slots back without a sweep. A count that is lost to a race does no harm.
+    fn note_return(self) {
+        let returns = &CURSORS[self.0].1;
+        returns.store(returns.load(Relaxed) + 1, Relaxed);
     }
 
     /// Takes all the free slots of one group.
@@ -94,6 +103,11 @@ impl Class {
         loop {
             let (from, groups) = (cursor.load(Relaxed), self.groups());
             let Some(skipped) = groups[from..].iter().position(|group| group.free.load(Relaxed) != 0) else {
+                // Each return pays for looking at a few groups again.
+                if CURSORS[self.0].1.load(Relaxed) * 16 > groups.len() {
+                    self.rewind();
+                    continue;
+                }
                 let _ = cursor.compare_exchange(from, groups.len(), Relaxed, Relaxed);
                 self.grow(groups.len())?;
                 continue;
@@ -142,6 +156,7 @@ impl Class {
 pub(crate) struct Cache {
     claimed: [Claimed; CLASSES],
     pub freed_bytes: Cell<usize>,
+    recycled: OnceCell<Box<recycle::Queues>>,
 }
 
 #[derive(Default)]
@@ -152,7 +167,11 @@ struct Claimed {
 
 impl Default for Cache {
     fn default() -> Self {
-        Self { claimed: core::array::from_fn(|_| Claimed::default()), freed_bytes: Cell::new(0) }
+        Self {
+            claimed: core::array::from_fn(|_| Claimed::default()),
+            freed_bytes: Cell::new(0),
+            recycled: OnceCell::new(),
+        }
     }
 }
 
@@ -161,10 +180,29 @@ impl Cache {
     #[inline]
     pub fn take(&self, size: usize, alignment: usize) -> Option<Slot> {
         let class = class_for(size);
+        if let Some(slot) = self.recycled.get().filter(|_| alignment <= 16).and_then(|queues| queues.take(class)) {
+            return Some(slot);
+        }
         match self.claimed.get(class) {
             Some(claimed) if alignment <= 16 && claimed.free.get() != 0 => Some(claimed.pop()),
             _ => self.take_slowly(class, alignment),
         }
+    }
+
+    /// From now on, small slots that this thread frees wait for no sweep.
+    pub fn start_recycling(&self) {
+        self.recycled.get_or_init(Box::default);
+    }
+
+    /// Takes a freed slot that starts at `address`. Gives false if it must wait for a sweep.
+    #[inline(always)]
+    pub fn put_back(&self, address: usize) -> bool {
+        let Some((group, index)) = locate(address) else { return false };
+        let is_recycled = self.recycled.get().is_some_and(|queues| queues.put(class_at(address), group, index));
+        if !is_recycled {
+            group.quarantine(index);
+        }
+        is_recycled
     }
 
     /// A class that is full passes the request to the next.
@@ -210,7 +248,18 @@ pub fn slot_at(address: usize) -> Option<Slot> {
 /// All that a slot covers.
 #[inline]
 pub fn extent(slot: Slot) -> Range<usize> {
-    slot.start()..slot.start() + GEOMETRY[(slot.start() - Area::Heap.range().start) / REGION].slot
+    slot.start()..slot.start() + slot_size_at(slot.start())
+}
+
+#[inline]
+fn class_at(address: usize) -> usize {
+    (address - Area::Heap.range().start) / REGION
+}
+
+/// The address must be in a slot.
+#[inline]
+pub(crate) fn slot_size_at(address: usize) -> usize {
+    GEOMETRY[class_at(address)].slot
 }
 
 pub fn live_blocks() -> impl Iterator<Item = Slot> {

@@ -146,12 +146,9 @@ impl Slot {
     }
 
     #[inline]
-    pub(crate) fn quarantine(self, stack: StackId) {
+    pub(crate) fn end(self, stack: StackId) {
         self.0.end.set(self.size());
         self.0.history.set(self.allocated().0 as usize | (stack.0 as usize) << 32);
-        if let Some((group, index)) = super::locate(self.start()) {
-            group.quarantine(index);
-        }
     }
 
     pub(crate) fn note_zeroed(self) {

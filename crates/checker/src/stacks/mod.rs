@@ -1,17 +1,19 @@
 //! Call stacks: walking them, and storing each distinct one once.
 
 mod depot;
+mod memo;
 mod rules;
 mod walk;
 
 pub use depot::StackId;
+pub(crate) use memo::Memo;
 pub(crate) use rules::forget_rules;
 pub use walk::{Caller, callers};
 
 use crate::allocation::Function;
 use crate::{Thread, modules};
 use core::mem::MaybeUninit;
-use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use core::sync::atomic::{AtomicUsize, Ordering::Relaxed, Ordering::SeqCst, compiler_fence};
 use memtether_finding::raw;
 
 pub const DEEPEST: usize = 64;
@@ -23,11 +25,31 @@ pub(crate) fn set_recorded_depth(depth: usize) {
 }
 
 /// Stores the stack of a call that makes or ends a block.
-#[inline]
+#[inline(always)]
 pub fn record(thread: &Thread, caller: Caller, function: Function) -> StackId {
+    // A signal handler may find the memo in use.
+    let (true, Ok(mut memo)) = (thread.stack().contains(&caller.stack_pointer), thread.memo.try_borrow_mut()) else {
+        return record_by_walking(thread, caller, function, None);
+    };
+    compiler_fence(SeqCst);
+    let salt = (modules::generation() as usize) << 8 | function as usize;
+    let stack = memo.recognise(caller, salt).unwrap_or_else(|unknown| match unknown {
+        memo::Unknown::New(key) => record_by_walking(thread, caller, function, Some((&mut memo, key))),
+        memo::Unknown::TooAlike => record_by_walking(thread, caller, function, None),
+    });
+    compiler_fence(SeqCst);
+    stack
+}
+
+#[inline(never)]
+fn record_by_walking(thread: &Thread, caller: Caller, function: Function, memo: Option<(&mut Memo, u64)>) -> StackId {
     let mut room = [MaybeUninit::uninit(); DEEPEST];
     let (addresses, hash) = walk::walk(thread, caller, &mut room[..RECORDED_DEPTH.load(Relaxed).min(DEEPEST)]);
-    depot::intern(addresses, hash, function, modules::generation())
+    let stack = depot::intern(addresses, hash, function, modules::generation());
+    if let Some((memo, key)) = memo {
+        memo.remember(key, thread, caller, stack);
+    }
+    stack
 }
 
 /// An address inside each of the innermost calls.

@@ -13,6 +13,7 @@ use memtether_sys::{Errno, PAGE, errno};
 #[inline(always)]
 pub fn allocate(caller: Caller, function: Function, size: usize, alignment: usize) -> usize {
     thread::with(|state| Call { thread: &state.checker, caller, function }.allocate(size, alignment))
+        .inspect(|&slot| host().block_made(slot))
         .map_or(0, Slot::start)
 }
 
@@ -22,6 +23,7 @@ pub fn release(caller: Caller, function: Function, address: usize, sized: Option
         thread::with(|state| {
             let call = Call { thread: &state.checker, caller, function };
             if let Some(slot) = call.check_release(address, sized) {
+                host().block_ending(slot);
                 call.release(slot, call.stack());
             }
         });
@@ -44,16 +46,23 @@ fn resize(caller: Caller, address: usize, size: usize) -> usize {
         release(caller, Function::Realloc, address, None);
         return 0;
     }
+    let old = heap::slot_at(address).filter(|slot| slot.is_live() && slot.start() == address);
+    old.inspect(|&old| host().block_ending(old));
     match thread::with(|state| {
         Call { thread: &state.checker, caller, function: Function::Realloc }.reallocate(address, size)
     }) {
         // After a bad release, the program can still go on with a new block.
-        Resized::Failed if heap::slot_at(address).is_none_or(|slot| !slot.is_live() || slot.start() != address) => {
-            resize(caller, 0, size)
+        Resized::Failed if old.is_none() => resize(caller, 0, size),
+        Resized::Failed => {
+            old.inspect(|&old| host().block_made(old));
+            or_no_memory(0)
         }
-        Resized::Failed => or_no_memory(0),
-        Resized::InPlace { slot, .. } => slot.start(),
+        Resized::InPlace { slot, .. } => {
+            host().block_made(slot);
+            slot.start()
+        }
         Resized::Moved { slot, from } => {
+            host().block_made(slot);
             host().block_moved(from.start..from.start + from.len().min(size), slot.start());
             slot.start()
         }

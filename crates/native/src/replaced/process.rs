@@ -3,7 +3,6 @@
 use crate::{libc, thread};
 use alloc::boxed::Box;
 use core::ffi::c_int;
-use memtether_checker::reporter;
 use memtether_sys::process;
 
 #[repr(C)]
@@ -34,7 +33,7 @@ extern "C" fn run_thread(start: *mut Start) {
 }
 
 fn leave(status: c_int) -> ! {
-    process::exit(reporter::close(status).unwrap_or(status))
+    process::exit(crate::start::close(status).unwrap_or(status))
 }
 
 replace! {

@@ -1,0 +1,84 @@
+//! Reuses small slots after a short delay and with no sweep, for an engine that would not see a late use anyway.
+//!
+//! Each thread queues the slots that it frees, by class, so that it gets them back while they are still in its cache.
+//! What a queue has no room for goes back to its group.
+
+use super::{Class, GEOMETRY, Group, Slot, class_for};
+use crate::descriptor::Descriptor;
+use crate::sweep::RETURNED_WHEN_IDLE;
+use core::cell::Cell;
+use core::sync::atomic::Ordering::Release;
+use memtether_abi::Id;
+use memtether_abi::layout::GRANULE;
+
+const LONGEST_DELAY: usize = 64;
+/// A queue of large slots holds back fewer, of about this size in all.
+const DELAYED_BYTES: usize = 16 << 10;
+const CAPACITY: usize = 2 * LONGEST_DELAY;
+const CLASSES: usize = class_for(RETURNED_WHEN_IDLE - GRANULE);
+
+pub struct Queues([Queue; CLASSES]);
+
+struct Queue {
+    /// How many slots have been put in and taken out.
+    put: Cell<u32>,
+    taken: Cell<u32>,
+    delay: u32,
+    /// Neighbours are often freed together, and then go back to their group at once.
+    returning: Cell<Option<&'static Group>>,
+    returning_slots: Cell<u64>,
+    slots: [Cell<Id>; CAPACITY],
+}
+
+impl Default for Queues {
+    fn default() -> Self {
+        Self(core::array::from_fn(|class| Queue {
+            put: Cell::new(0),
+            taken: Cell::new(0),
+            delay: (DELAYED_BYTES / GEOMETRY[class].slot).clamp(2, LONGEST_DELAY) as u32,
+            returning: Cell::new(None),
+            returning_slots: Cell::new(0),
+            slots: [const { Cell::new(Id::MISSING) }; CAPACITY],
+        }))
+    }
+}
+
+impl Queues {
+    #[inline(always)]
+    pub fn take(&self, class: usize) -> Option<Slot> {
+        let queue = self.0.get(class)?;
+        let taken = queue.taken.get();
+        (queue.put.get().wrapping_sub(taken) > queue.delay).then(|| {
+            queue.taken.set(taken.wrapping_add(1));
+            Slot(Descriptor::of(queue.slots[taken as usize % CAPACITY].get()))
+        })
+    }
+
+    /// Gives false if the slot is too large.
+    #[inline(always)]
+    pub fn put(&self, class: usize, group: &'static Group, index: usize) -> bool {
+        let Some(queue) = self.0.get(class) else { return false };
+        let put = queue.put.get();
+        if put.wrapping_sub(queue.taken.get()) < 2 * queue.delay {
+            queue.slots[put as usize % CAPACITY].set(group.id(index));
+            queue.put.set(put.wrapping_add(1));
+        } else {
+            if queue.returning.get().is_none_or(|returning| !core::ptr::eq(returning, group)) {
+                queue.return_to_group(Class(class), group);
+            }
+            queue.returning_slots.set(queue.returning_slots.get() | 1 << index);
+        }
+        true
+    }
+}
+
+impl Queue {
+    #[inline(never)]
+    fn return_to_group(&self, class: Class, next: &'static Group) {
+        let slots = self.returning_slots.take();
+        if let Some(group) = self.returning.replace(Some(next)) {
+            group.free.fetch_or(slots, Release);
+            class.note_return();
+        }
+    }
+}
