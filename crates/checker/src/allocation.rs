@@ -88,18 +88,18 @@ pub enum Resized {
 }
 
 impl Call<'_> {
-    #[inline]
+    #[inline(always)]
     pub fn stack(&self) -> StackId {
         stacks::record(self.thread, self.caller, self.function)
     }
 
     /// `alignment` must be a power of two. `calloc`'s block is zeroed.
-    #[inline]
+    #[inline(always)]
     pub fn allocate(&self, size: usize, alignment: usize) -> Option<Slot> {
         self.allocate_at(self.stack(), size, alignment, Flags::new(self.function.family()))
     }
 
-    #[inline]
+    #[inline(always)]
     fn allocate_at(&self, stack: StackId, size: usize, alignment: usize, flags: Flags) -> Option<Slot> {
         if size >= LARGE && !can_afford(size) {
             return None;
@@ -115,8 +115,9 @@ impl Call<'_> {
 
     /// The live block that a release names, which must not be null. Anything wrong with the release is reported.
     /// `sized` is what a sized `operator delete` was told.
-    #[inline]
+    #[inline(always)]
     pub fn check_release(&self, address: usize, sized: Option<usize>) -> Option<Slot> {
+        fences::prefetch(address);
         match heap::slot_at(address) {
             Some(slot) if slot.start() == address && slot.is_live() => {
                 if !slot.flags().is_of(self.function.family()) || sized.is_some_and(|size| size != slot.size()) {
@@ -133,7 +134,7 @@ impl Call<'_> {
     }
 
     /// Frees a block that [`Self::check_release`] gave.
-    #[inline]
+    #[inline(always)]
     pub fn release(&self, slot: Slot, stack: StackId) {
         if slot.flags().has(Flags::GUARDED) {
             remove_guards(slot);
@@ -141,7 +142,7 @@ impl Call<'_> {
         let bytes = slot.size() + 2 * GRANULE;
         fences::watch_freed(slot);
         slot.end(stack);
-        if !self.thread.heap.put_back(slot.start()) {
+        if !self.thread.heap.put_back(slot) {
             sweep::count_freed(self.thread, bytes);
         }
     }
@@ -242,6 +243,7 @@ fn remove_guards(slot: Slot) {
 pub fn note_protection(pages: Range<usize>) {
     let mut at = pages.start;
     while let Some(slot) = heap::slot_at(at).filter(|_| at < pages.end) {
+        fences::expect_guards();
         slot.add_flag(Flags::GUARDED);
         heap::locate(at).inspect(|(group, _)| group.note_guard());
         at = heap::extent(slot).end;

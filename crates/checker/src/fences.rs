@@ -28,6 +28,7 @@ pub const DETAIL_IS_OURS: usize = 1 << 63;
 
 static IS_ON: AtomicBool = AtomicBool::new(false);
 static NOTHING_IS_CHECKED: AtomicBool = AtomicBool::new(false);
+static HEAP_HAS_GUARDS: AtomicBool = AtomicBool::new(false);
 /// Where damage has been reported already. When these run out, the nearest one grows.
 static EXCUSED: [[AtomicUsize; 2]; 256] = [const { [const { AtomicUsize::new(0) }; 2] }; 256];
 
@@ -45,6 +46,18 @@ pub fn trust_nothing() {
 pub fn stop() {
     NOTHING_IS_CHECKED.store(false, Relaxed);
     IS_ON.store(false, Relaxed);
+}
+
+/// Call before any page of the heap is protected.
+pub(crate) fn expect_guards() {
+    HEAP_HAS_GUARDS.store(true, Relaxed);
+}
+
+/// Lets the fences of a block that may start here come from memory together with its descriptor.
+#[inline(always)]
+pub(crate) fn prefetch(start: usize) {
+    program::prefetch(start.wrapping_sub(GRANULE));
+    program::prefetch(start.wrapping_add(heap::slot_size_at(start)).wrapping_sub(GRANULE));
 }
 
 /// When damage is looked for, and by whom.
@@ -107,9 +120,14 @@ pub(crate) fn watch_freed(slot: Slot) {
 
 #[inline(always)]
 fn are_whole(slot: Slot) -> bool {
+    are_plainly_whole(slot) || are_whole_after_all(slot)
+}
+
+#[inline(always)]
+fn are_plainly_whole(slot: Slot) -> bool {
     let (start, end) = (slot.start(), slot.descriptor().end.get());
-    let is_plain = !start.is_multiple_of(PAGE) && !slot.flags().has(Flags::GUARDED) && end >= start;
-    is_plain && are_set(start - GRANULE, end) || are_whole_after_all(slot)
+    let is_plain = !HEAP_HAS_GUARDS.load(Relaxed) && end >= start;
+    is_plain && are_as_set(start, end)
 }
 
 #[inline(never)]
@@ -119,15 +137,31 @@ fn are_whole_after_all(slot: Slot) -> bool {
 }
 
 /// Whether a live block's fences are as they were set, at a call. If not, [`report`] decides whether that is a finding.
-#[inline(always)]
+#[inline]
 pub fn see_whole(slot: Slot, call: usize) -> bool {
-    let is_whole = are_whole(slot);
-    let (last, seen) = (&slot.descriptor().detail, call | DETAIL_IS_OURS);
-    // Threads that only read a block must not fight over its descriptor.
-    if is_whole && last.get() != seen && NOTHING_IS_CHECKED.load(Relaxed) {
-        last.set(seen);
+    let is_whole = !IS_ON.load(Relaxed) || are_whole(slot);
+    if is_whole && NOTHING_IS_CHECKED.load(Relaxed) {
+        note_whole(slot, call);
     }
-    is_whole || !IS_ON.load(Relaxed)
+    is_whole
+}
+
+/// A quicker form, for an engine that checks no write at all. It gives false in any doubt.
+#[inline(always)]
+pub fn see_plainly_whole(slot: Slot, call: usize) -> bool {
+    let is_whole = are_plainly_whole(slot);
+    if is_whole {
+        note_whole(slot, call);
+    }
+    is_whole
+}
+
+#[inline(always)]
+fn note_whole(slot: Slot, call: usize) {
+    // A block that has just been freed by another thread keeps its checksum here.
+    if slot.is_live() {
+        slot.descriptor().detail.set(call | DETAIL_IS_OURS);
+    }
 }
 
 /// Says that a bad write to these bytes has been reported, so the damage that it does is no second finding.
@@ -326,14 +360,16 @@ fn is_set(fence: usize) -> bool {
 }
 
 #[inline(always)]
-fn are_set(one: usize, other: usize) -> bool {
+fn are_as_set(start: usize, end: usize) -> bool {
     // SAFETY: as for `word`.
-    let [one, other] = [one, other].map(|at| unsafe { transmute::<[u8; 16], __m128i>(program::vector(at)) });
+    let [front, back] = [start - GRANULE, end].map(|at| unsafe { transmute::<[u8; 16], __m128i>(program::vector(at)) });
     // SAFETY: every x86-64 processor has these instructions.
     unsafe {
         use core::arch::x86_64::{_mm_and_si128, _mm_cmpeq_epi8, _mm_movemask_epi8, _mm_set1_epi8};
-        let is_fence = |bytes| _mm_cmpeq_epi8(bytes, _mm_set1_epi8(BYTE as i8));
-        _mm_movemask_epi8(_mm_and_si128(is_fence(one), is_fence(other))) == 0xffff
+        let is_all = |bytes, byte: u8| _mm_cmpeq_epi8(bytes, _mm_set1_epi8(byte as i8));
+        let are_both = |one, other| _mm_movemask_epi8(_mm_and_si128(one, other)) == 0xffff;
+        are_both(is_all(front, BYTE), is_all(back, BYTE))
+            || end - start >= RETURNED_WHEN_IDLE && are_both(is_all(front, 0), is_all(back, BYTE))
     }
 }
 

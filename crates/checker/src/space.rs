@@ -37,6 +37,10 @@ impl Area {
         }
     }
 
+    pub const fn length(self) -> usize {
+        (self.regions().end - self.regions().start) * REGION
+    }
+
     #[inline]
     pub fn range(self) -> Range<usize> {
         let (base, regions) = (BASE.load(Relaxed), self.regions());

@@ -94,7 +94,11 @@ fn row_name(stack: &[Frame]) -> String {
     const LONGEST_NAME: usize = 40;
     let place = |frame: &Frame| {
         let kept = frame.function.floor_char_boundary(LONGEST_NAME);
-        describe(&format!("{}{}", &frame.function[..kept], if kept < frame.function.len() { "…" } else { "" }), frame)
+        match (&frame.function[..kept], frame.address) {
+            ("", Some(address)) => format!("{}+{:#x}", printable(base_name(&frame.module)), address.0),
+            (name, _) if kept < frame.function.len() => describe(&format!("{name}…"), frame),
+            (name, _) => describe(name, frame),
+        }
     };
     stack.iter().skip(frames::anchor(stack)).take(FRAMES_OF_A_ROW).map(place).collect::<Vec<_>>().join(" < ")
 }

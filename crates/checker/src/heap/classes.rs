@@ -12,16 +12,21 @@ pub const CLASSES: usize = LINEAR_CLASSES + STEPS * (REGION / LAST_LINEAR).ilog2
 /// A group has up to 64 slots, and no more than fit this, so that a thread's cache holds little memory.
 const GROUP_BYTES: usize = 64 << 10;
 
+/// Addresses that differ only in their high bits compete for the same few places in caches and address translation.
+const STAGGER: usize = 77 << 14;
+
 #[derive(Clone, Copy)]
 pub struct Geometry {
     pub slot: usize,
     /// A group has `1 << group_shift` slots.
     pub group_shift: u32,
+    /// Its region starts with this much that is unused.
+    pub skipped: usize,
     reciprocal: u64,
 }
 
 pub static GEOMETRY: [Geometry; CLASSES] = {
-    let mut table = [Geometry { slot: REGION, group_shift: 0, reciprocal: 0 }; CLASSES];
+    let mut table = [Geometry { slot: REGION, group_shift: 0, skipped: 0, reciprocal: 0 }; CLASSES];
     let mut class = 1;
     while class < CLASSES {
         let slot = slot_size(class);
@@ -33,7 +38,9 @@ pub static GEOMETRY: [Geometry; CLASSES] = {
         } else {
             fitting.ilog2()
         };
-        table[class] = Geometry { slot, group_shift, reciprocal: u64::MAX / (slot / GRANULE) as u64 + 1 };
+        let skipped =
+            if slot <= GROUP_BYTES { (class * STAGGER).next_multiple_of(1 << slot.trailing_zeros()) } else { 0 };
+        table[class] = Geometry { slot, group_shift, skipped, reciprocal: u64::MAX / (slot / GRANULE) as u64 + 1 };
         class += 1;
     }
     table
@@ -48,7 +55,7 @@ const fn slot_size(class: usize) -> usize {
 }
 
 impl Geometry {
-    /// Which slot holds this offset into the class's region. The product is exact, as both factors fit 32 bits.
+    /// Which slot holds this offset from the class's first. The product is exact, as both factors fit 32 bits.
     #[inline]
     pub fn slot_at(&self, offset: usize) -> usize {
         ((u128::from(self.reciprocal) * (offset / GRANULE) as u128) >> 64) as usize

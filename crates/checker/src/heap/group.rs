@@ -21,12 +21,7 @@ pub(crate) struct Group {
 impl Group {
     #[inline]
     pub fn slot(&self, index: usize) -> Slot {
-        Slot(Descriptor::of(self.id(index)))
-    }
-
-    #[inline]
-    pub fn id(&self, index: usize) -> Id {
-        Id(self.first.load(Relaxed)).after(index as u32)
+        Slot(Descriptor::of(Id(self.first.load(Relaxed)).after(index as u32)))
     }
 
     #[inline]

@@ -27,6 +27,9 @@ use memtether_sys::{memory, program};
 /// A class grows by about this much at a time.
 const GROWTH: usize = 64 << 10;
 
+/// Keeps the first groups of the classes out of each other's way in the caches.
+const GROUPS_STAGGER: usize = 5 * 4096 + 448;
+
 static GROWING: Lock<()> = Lock::new(());
 static GROUP_COUNTS: [AtomicUsize; CLASSES] = [const { AtomicUsize::new(0) }; CLASSES];
 static CURSORS: [Cursor; CLASSES] = [const { Cursor(AtomicUsize::new(0), AtomicUsize::new(0)) }; CLASSES];
@@ -64,13 +67,16 @@ impl Class {
 
     #[inline]
     fn first_groups(self, count: usize) -> &'static [Group] {
-        let area = Area::Groups.range();
+        let start = Area::Groups.range().start + self.0 * (Area::Groups.length() / CLASSES + GROUPS_STAGGER);
         // SAFETY: each class has its own zeroed part of the area, with room for a whole region of the smallest slots.
-        unsafe { core::slice::from_raw_parts((area.start + self.0 * (area.len() / CLASSES)) as *const Group, count) }
+        unsafe { core::slice::from_raw_parts(start as *const Group, count) }
     }
 
     pub fn start_of(self, group: usize) -> usize {
-        Area::Heap.range().start + self.0 * REGION + group * self.group_size() * self.slot_size()
+        Area::Heap.range().start
+            + self.0 * REGION
+            + GEOMETRY[self.0].skipped
+            + group * self.group_size() * self.slot_size()
     }
 
     fn all_slots(self) -> u64 {
@@ -133,11 +139,12 @@ impl Class {
         }
         let (slots, group_bytes) = (self.group_size(), self.group_size() * self.slot_size());
         // Classes that are hardly used start small, which keeps start-up quick.
-        let count = (seen + (GROWTH / group_bytes).min(seen).max(1)).min(REGION / group_bytes);
+        let count =
+            (seen + (GROWTH / group_bytes).min(seen).max(1)).min((REGION - GEOMETRY[self.0].skipped) / group_bytes);
         let first = descriptor::new_for_heap((count - seen) * slots).filter(|_| count > seen)?;
         let start = self.start_of(seen);
-        if self.slot_size() < crate::sweep::RETURNED_WHEN_IDLE {
-            memory::fill_densely(self.start_of(0)..self.start_of(0) + REGION, start..self.start_of(count));
+        if self.slot_size() < crate::sweep::RETURNED_WHEN_IDLE && !crate::engine().recycles() {
+            memory::fill_densely(self.start_of(0)..(start + 1).next_multiple_of(REGION), start..self.start_of(count));
         }
         for slot in 0..(count - seen) * slots {
             Descriptor::of(first.after(slot as u32)).start.set(start + slot * self.slot_size());
@@ -194,12 +201,11 @@ impl Cache {
         self.recycled.get_or_init(Box::default);
     }
 
-    /// Takes a freed slot that starts at `address`. Gives false if it must wait for a sweep.
+    /// Takes a freed slot. Gives false if it must wait for a sweep.
     #[inline(always)]
-    pub fn put_back(&self, address: usize) -> bool {
-        let Some((group, index)) = locate(address) else { return false };
-        let is_recycled = self.recycled.get().is_some_and(|queues| queues.put(class_at(address), group, index));
-        if !is_recycled {
+    pub fn put_back(&self, slot: Slot) -> bool {
+        let is_recycled = self.recycled.get().is_some_and(|queues| queues.put(slot));
+        if !is_recycled && let Some((group, index)) = locate(slot.start()) {
             group.quarantine(index);
         }
         is_recycled
@@ -230,11 +236,11 @@ impl Claimed {
 }
 
 /// The group whose slots cover an address, and which of them does.
-#[inline]
+#[inline(always)]
 pub(crate) fn locate(address: usize) -> Option<(&'static Group, usize)> {
     let offset = address.wrapping_sub(Area::Heap.range().start);
     let geometry = GEOMETRY.get(offset / REGION)?;
-    let slot = geometry.slot_at(offset % REGION);
+    let slot = geometry.slot_at((offset % REGION).wrapping_sub(geometry.skipped));
     let group = Class(offset / REGION).groups().get(slot >> geometry.group_shift)?;
     Some((group, slot & ((1 << geometry.group_shift) - 1)))
 }
@@ -253,13 +259,13 @@ pub fn extent(slot: Slot) -> Range<usize> {
 
 #[inline]
 fn class_at(address: usize) -> usize {
-    (address - Area::Heap.range().start) / REGION
+    address.wrapping_sub(Area::Heap.range().start) / REGION
 }
 
-/// The address must be in a slot.
+/// Zero outside the heap.
 #[inline]
 pub(crate) fn slot_size_at(address: usize) -> usize {
-    GEOMETRY[class_at(address)].slot
+    GEOMETRY.get(class_at(address)).map_or(0, |geometry| geometry.slot)
 }
 
 pub fn live_blocks() -> impl Iterator<Item = Slot> {

@@ -56,13 +56,14 @@ impl Queues {
 
     /// Gives false if the slot is too large.
     #[inline(always)]
-    pub fn put(&self, class: usize, group: &'static Group, index: usize) -> bool {
+    pub fn put(&self, slot: Slot) -> bool {
+        let class = super::class_at(slot.start());
         let Some(queue) = self.0.get(class) else { return false };
         let put = queue.put.get();
         if put.wrapping_sub(queue.taken.get()) < 2 * queue.delay {
-            queue.slots[put as usize % CAPACITY].set(group.id(index));
+            queue.slots[put as usize % CAPACITY].set(slot.descriptor().id());
             queue.put.set(put.wrapping_add(1));
-        } else {
+        } else if let Some((group, index)) = super::locate(slot.start()) {
             if queue.returning.get().is_none_or(|returning| !core::ptr::eq(returning, group)) {
                 queue.return_to_group(Class(class), group);
             }

@@ -92,7 +92,7 @@ fn allows(reach: Reach, address: usize, size: usize, return_address: usize) -> b
     }
     let slot = Slot::of(block);
     let is_used = matches!(reach, Reach::Data | Reach::String | Reach::Prefix);
-    fences::see_whole(slot, return_address - 1)
+    fences::see_plainly_whole(slot, return_address - 1)
         && !(is_used && fresh::first_of(slot, address..address + extent).is_some())
 }
 

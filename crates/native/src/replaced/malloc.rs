@@ -12,21 +12,27 @@ use memtether_sys::{Errno, PAGE, errno};
 /// Gives null if there is no memory.
 #[inline(always)]
 pub fn allocate(caller: Caller, function: Function, size: usize, alignment: usize) -> usize {
-    thread::with(|state| Call { thread: &state.checker, caller, function }.allocate(size, alignment))
-        .inspect(|&slot| host().block_made(slot))
-        .map_or(0, Slot::start)
+    thread::with(
+        #[inline(always)]
+        |state| Call { thread: &state.checker, caller, function }.allocate(size, alignment),
+    )
+    .inspect(|&slot| host().block_made(slot))
+    .map_or(0, Slot::start)
 }
 
 #[inline(always)]
 pub fn release(caller: Caller, function: Function, address: usize, sized: Option<usize>) {
     if address != 0 {
-        thread::with(|state| {
-            let call = Call { thread: &state.checker, caller, function };
-            if let Some(slot) = call.check_release(address, sized) {
-                host().block_ending(slot);
-                call.release(slot, call.stack());
-            }
-        });
+        thread::with(
+            #[inline(always)]
+            |state| {
+                let call = Call { thread: &state.checker, caller, function };
+                if let Some(slot) = call.check_release(address, sized) {
+                    host().block_ending(slot);
+                    call.release(slot, call.stack());
+                }
+            },
+        );
     }
 }
 
@@ -38,10 +44,16 @@ fn or_no_memory(address: usize) -> usize {
     address
 }
 
+#[inline(always)]
 fn resize(caller: Caller, address: usize, size: usize) -> usize {
     if address == 0 {
-        return or_no_memory(allocate(caller, Function::Realloc, size, GRANULE));
+        or_no_memory(allocate(caller, Function::Realloc, size, GRANULE))
+    } else {
+        resize_block(caller, address, size)
     }
+}
+
+fn resize_block(caller: Caller, address: usize, size: usize) -> usize {
     if size == 0 {
         release(caller, Function::Realloc, address, None);
         return 0;
