@@ -42,6 +42,8 @@ pub struct Request {
     /// `--` and the file names after it.
     pub operands: Vec<OsString>,
     pub checks: Checks,
+    pub selection: Selection,
+    pub lacks_rtti: bool,
     /// False for a mere question, such as `--version`.
     pub has_input: bool,
     pub linkage: Option<Linkage>,
@@ -58,6 +60,8 @@ impl Request {
             flags,
             operands,
             checks: reader.selection.checks(),
+            selection: reader.selection,
+            lacks_rtti: reader.lacks_rtti,
             has_input: reader.has_input,
             linkage: (reader.has_linker_input && !reader.stops_early).then_some(linkage),
         })
@@ -75,6 +79,7 @@ struct Reader {
     has_linker_input: bool,
     stops_early: bool,
     is_static: bool,
+    lacks_rtti: bool,
 }
 
 impl Reader {
@@ -120,6 +125,7 @@ impl Reader {
     fn note_flag(&mut self, flag: &str) {
         self.stops_early |= listed(NO_FINAL_LINK, flag);
         self.is_static |= matches!(flag, "-static" | "--static" | "-static-pie");
+        self.lacks_rtti = flag == "-fno-rtti" || self.lacks_rtti && flag != "-frtti";
         self.has_linker_input |= flag.starts_with("-l") || flag.starts_with("-Wl,") || flag == "-Xlinker";
         if listed(TAKE_A_VALUE, flag) {
             self.awaiting_value = Some(flag.into());

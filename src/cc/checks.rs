@@ -10,10 +10,22 @@ pub enum Check {
     Uninit,
     Leak,
     Undefined,
+    PointerRange,
+    PointerPair,
+    Type,
 }
 
-const NAMES: [(&str, Check); 4] =
-    [("address", Check::Address), ("uninit", Check::Uninit), ("leak", Check::Leak), ("undefined", Check::Undefined)];
+const NAMES: [(&str, Check); 7] = [
+    ("address", Check::Address),
+    ("uninit", Check::Uninit),
+    ("leak", Check::Leak),
+    ("undefined", Check::Undefined),
+    ("pointer-range", Check::PointerRange),
+    ("pointer-pair", Check::PointerPair),
+    ("type", Check::Type),
+];
+
+const DEFAULT: &[Check] = &[Check::Address, Check::Uninit, Check::Leak, Check::Undefined];
 
 /// The sanitizers that a set of our checks stands in for whole.
 const SANITIZERS: &[(&str, &[Check])] = &[
@@ -22,7 +34,12 @@ const SANITIZERS: &[(&str, &[Check])] = &[
     ("memory", &[Check::Uninit]),
     ("leak", &[Check::Leak]),
     ("undefined", &[Check::Undefined]),
+    ("pointer-compare", &[Check::PointerPair]),
+    ("pointer-subtract", &[Check::PointerPair]),
 ];
+
+/// Beginnings of the names of UBSan's checks that `-fsanitize=undefined` leaves out.
+const EXTRA_PARTS: &[&str] = &["unsigned-", "implicit-", "integer", "nullability", "float-divide-by-zero"];
 
 /// Sanitizers that harden or drive a program, and which clang therefore keeps. `cfi` begins several names.
 const CLANGS_OWN: &[&str] = &["fuzzer", "cfi", "kcfi", "safe-stack", "shadow-call-stack"];
@@ -63,12 +80,21 @@ pub struct Selection {
     listed: Option<Checks>,
     sanitized: Option<Checks>,
     removed: Checks,
+    /// Flags that add or remove single checks of UBSan's, in order.
+    pub parts: Vec<String>,
+    /// Clang is to link the runtime of a sanitizer of its own.
+    pub keeps_clangs_runtime: bool,
 }
 
 impl Selection {
     /// `--checks=LIST`, which outranks `-fsanitize=`. The last one wins.
     pub fn list(&mut self, list: &str) -> Result<()> {
-        let checks = list.split(',').map(|name| named(name.trim())).collect::<Result<Vec<_>>>()?;
+        let (default, others): (Vec<_>, Vec<_>) =
+            list.split(',').map(str::trim).partition(|name| name.eq_ignore_ascii_case("default"));
+        let mut checks = others.into_iter().map(named).collect::<Result<Vec<_>>>()?;
+        checks.extend(default.iter().flat_map(|_| DEFAULT));
+        // It finds the source's accesses by clang's checks of them.
+        checks.extend(checks.contains(&Check::Type).then_some(Check::Undefined));
         self.listed = Some(Checks::of(&checks));
         Ok(())
     }
@@ -85,7 +111,9 @@ impl Selection {
             let checks = standing_in_for(name).unwrap_or(Checks::of(&[Check::Undefined]));
             self.sanitized.get_or_insert_default().0 |= checks.0;
             self.removed.0 &= !checks.0;
+            self.parts.extend(EXTRA_PARTS.iter().any(|it| name.starts_with(it)).then(|| format!("-fsanitize={name}")));
         }
+        self.keeps_clangs_runtime |= kept.iter().any(|name| ["fuzzer", "safe-stack"].contains(name));
         Ok(kept)
     }
 
@@ -93,11 +121,13 @@ impl Selection {
     pub fn unsanitize(&mut self, list: &str) {
         for name in list.split(',') {
             self.removed.0 |= if name == "all" { Checks::ALL } else { standing_in_for(name).unwrap_or_default() }.0;
+            self.parts
+                .extend((name != "all" && standing_in_for(name).is_none()).then(|| format!("-fno-sanitize={name}")));
         }
     }
 
     pub fn checks(&self) -> Checks {
-        Checks(self.listed.or(self.sanitized).unwrap_or(Checks::ALL).0 & !self.removed.0)
+        Checks(self.listed.or(self.sanitized).unwrap_or(Checks::of(DEFAULT)).0 & !self.removed.0)
     }
 }
 

@@ -1,5 +1,6 @@
 //! The flags that shape the code which the pass receives.
 
+use super::arguments::Request;
 use super::checks::{Check, Checks};
 
 /// Flags that the user's own can override.
@@ -23,3 +24,20 @@ const AS_ADDRESS_SANITIZER: &[&str] = &[
     "-Xclang", "-fsanitize=address", "-D__SANITIZE_ADDRESS__=1",
     "-mllvm", "-asan-globals=0", "-mllvm", "-asan-constructor-kind=none", "-mllvm", "-asan-destructor-kind=none",
 ];
+
+/// Has the front end make UBSan's checks, which the pass then points at our runtime. They go after the user's flags.
+pub fn for_undefined_behavior(request: &Request) -> Vec<String> {
+    if !request.checks.contains(Check::Undefined) {
+        return Vec::new();
+    }
+    let flags = [
+        (true, "-fsanitize=undefined,float-cast-overflow"),
+        (true, "-fno-sanitize-trap=undefined"),
+        (!request.lacks_rtti, "-fsanitize=vptr"),
+        // Our own check of bounds finds all that these do.
+        (true, "-fno-sanitize=object-size"),
+        (request.checks.contains(Check::Address), "-fno-sanitize=array-bounds"),
+        (!request.selection.keeps_clangs_runtime, "-fno-sanitize-link-runtime"),
+    ];
+    flags.into_iter().filter(|row| row.0).map(|row| row.1.into()).chain(request.selection.parts.clone()).collect()
+}

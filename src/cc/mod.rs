@@ -29,6 +29,7 @@ Usage: memtether cc  [--checks=LIST] CLANG-ARGUMENTS
   make CC=memtether-cc CXX=memtether-c++
 
   --checks=LIST   Only some of address, uninit, leak and undefined. The default is all four.
+                  pointer-range, pointer-pair and type are stricter: --checks=default,type.
                   -fsanitize=address, memory, leak and undefined choose checks too.
 
 Environment:
@@ -65,6 +66,7 @@ fn drive(mode: &str, arguments: Vec<OsString>) -> Result<ExitCode> {
         before.push(format!("-D__MEMTETHER__=\"{} {}\"", request.checks, env!("PASS_DIGEST")).into());
         before.extend(compile::before_users_flags(request.checks).into_iter().map(OsString::from));
         after.extend(compile::AFTER_USERS_FLAGS.iter().map(OsString::from));
+        after.extend(compile::for_undefined_behavior(&request).into_iter().map(OsString::from));
         command.env("MEMTETHER_CHECKS", request.checks.to_string());
     }
     if let Some(linkage) = request.linkage {

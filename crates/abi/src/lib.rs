@@ -10,7 +10,9 @@
 extern crate alloc;
 
 pub mod layout;
+pub mod operation;
 mod record;
+pub mod shape;
 mod stamp;
 
 pub use record::Record;
@@ -112,6 +114,9 @@ impl Checks {
     pub const UNINIT: Self = Self(2);
     pub const LEAK: Self = Self(4);
     pub const UNDEFINED: Self = Self(8);
+    pub const POINTER_RANGE: Self = Self(1 << 8);
+    pub const POINTER_PAIR: Self = Self(1 << 9);
+    pub const TYPE: Self = Self(1 << 10);
 
     pub const fn has(self, check: Self) -> bool {
         self.0 & check.0 != 0

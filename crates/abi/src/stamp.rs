@@ -6,11 +6,13 @@ use memtether_finding::raw::Dropped;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Stamp {
     pub how: Dropped,
-    /// An address in the code. If the holder was freed, the id of that stack instead.
+    /// A return address. If the holder was freed, the id of that stack instead.
     pub place: usize,
 }
 
 impl Stamp {
+    /// The byte of the packed word that says how.
+    pub const HOW_AT: usize = 6;
     const WAYS: [Dropped; 5] = [
         Dropped::Overwritten,
         Dropped::OutOfScope,
@@ -21,11 +23,11 @@ impl Stamp {
 
     /// As the last word of a descriptor holds it.
     pub const fn pack(self) -> usize {
-        (self.how as usize) << ADDRESS_BITS | self.place
+        (self.how as usize) << (8 * Self::HOW_AT) | self.place
     }
 
     pub fn unpack(word: usize) -> Option<Self> {
-        let how = *Self::WAYS.get(word >> ADDRESS_BITS).filter(|_| word != 0)?;
+        let how = *Self::WAYS.get(word >> (8 * Self::HOW_AT)).filter(|_| word != 0)?;
         Some(Self { how, place: word % (1 << ADDRESS_BITS) })
     }
 }

@@ -110,6 +110,9 @@ impl Call<'_> {
             zero(slot.start()..slot.start() + size);
         }
         slot.begin(size, stack, flags);
+        if self.thread.ignoring_leaks.get() != 0 {
+            slot.add_flag(Flags::IGNORED);
+        }
         Some(slot)
     }
 

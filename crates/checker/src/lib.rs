@@ -93,6 +93,8 @@ pub fn start(engine: &'static dyn Engine, descriptors: Option<usize>) -> Result<
 #[derive(Default)]
 pub struct Thread {
     heap: heap::Cache,
+    /// While it is not zero, the thread's new blocks are never leaks.
+    pub ignoring_leaks: Cell<u32>,
     /// Two stacks that the thread has run on: its own, and the last other one.
     stacks: [Cell<(usize, usize)>; 2],
     memo: RefCell<stacks::Memo>,
@@ -114,6 +116,10 @@ impl Thread {
 /// Every lock, outermost first. Hold them all across `fork`, with signals blocked. The engine's own come where a sweep
 /// may take them, and where they may be held while blocks are looked up.
 pub fn locks(of_engine: &[&'static RawLock]) -> alloc::vec::Vec<&'static RawLock> {
-    [&[sweep::lock(), reporter::lock()], of_engine, &[heap::lock(), modules::lock(), ranges::lock(), leaks::lock()]]
-        .concat()
+    [
+        &[sweep::lock(), reporter::lock()],
+        of_engine,
+        &[heap::lock(), modules::lock(), ranges::lock(), leaks::lock(), leaks::descriptors::lock()],
+    ]
+    .concat()
 }

@@ -18,7 +18,7 @@ pub(crate) fn lock() -> &'static RawLock {
 }
 
 #[inline]
-pub(crate) fn generation() -> u32 {
+pub fn generation() -> u32 {
     GENERATION.load(Relaxed)
 }
 

@@ -121,6 +121,12 @@ pub fn notice(text: &str) {
     }
 }
 
+/// As [`notice`], for what is worth saying again.
+pub fn remark(text: &str) {
+    static COUNT: AtomicU32 = AtomicU32::new(1);
+    notice(&alloc::format!("request {}: {text}", COUNT.fetch_add(1, Relaxed)));
+}
+
 pub fn has_findings() -> bool {
     REPORTED.load(Relaxed) > 0 && SENDER.load(Relaxed) == process::id()
 }

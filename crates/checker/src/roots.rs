@@ -38,7 +38,12 @@ impl Scanner<()> {
         let step = if is_thorough { 1 } else { WORD };
         let read = move |copy: usize, range: Range<usize>| {
             for offset in (0..range.len().saturating_sub(WORD - 1)).step_by(step) {
-                found(range.start + offset, untagged_word(copy + offset));
+                // SAFETY: as for `untagged_word`.
+                let is_tagged = unsafe { program::word(copy + offset) } >> ADDRESS_BITS != 0;
+                // Parts of two numbers would too often look like a tagged pointer.
+                if !is_tagged || (range.start + offset).is_multiple_of(WORD) {
+                    found(range.start + offset, untagged_word(copy + offset));
+                }
             }
         };
         Scanner { step, reads_swap: memory::swap_is_used(), ..Scanner::quick(read) }
@@ -75,9 +80,10 @@ impl<F: FnMut(usize, Range<usize>)> Scanner<F> {
             kept.end = if overlaps { kept.end.max(next.end) } else { kept.end };
             overlaps
         });
-        let is_thorough = self.step < WORD;
-        let may_hold_pointers = |it: &Mapping| it.writable || is_thorough && may_have_been_written(it);
-        for mapping in Maps::read().iter().filter(|it| it.readable && may_hold_pointers(it) && !is_device(it.name)) {
+        let (is_thorough, maps) = (self.step < WORD, Maps::read());
+        let writable: Vec<_> = maps.iter().filter(|it| is_thorough && it.writable).map(|it| it.range.start).collect();
+        let may_hold_pointers = |it: &Mapping| it.writable || is_thorough && may_have_been_written(it, &writable);
+        for mapping in maps.iter().filter(|it| it.readable && may_hold_pointers(it) && !is_device(it.name)) {
             let mut rest = mapping.range;
             let first = skipped.partition_point(|range| range.end <= rest.start);
             for hole in skipped[first..].iter().take_while(|range| range.start < rest.end) {
@@ -141,8 +147,9 @@ fn is_device(name: &[u8]) -> bool {
     name.starts_with(b"/dev/") && !name.starts_with(b"/dev/zero") && !name.starts_with(b"/dev/shm/")
 }
 
-/// Of a mapping that is read-only now. A file's is taken for a module's variables only if it is small.
-fn may_have_been_written(mapping: &Mapping) -> bool {
-    let is_variables = mapping.offset != 0 && !mapping.executable && !mapping.shared && mapping.range.len() <= SPARSE;
-    mapping.name.is_empty() || is_variables
+/// Of a mapping that is read-only now. A file's is taken for a module's variables only if it is small and more follow it.
+fn may_have_been_written(mapping: &Mapping, writable: &[usize]) -> bool {
+    let is_among_variables = || writable.binary_search(&mapping.range.end).is_ok();
+    mapping.name.is_empty()
+        || !mapping.executable && mapping.offset != 0 && mapping.range.len() <= SPARSE && is_among_variables()
 }

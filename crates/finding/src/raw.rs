@@ -119,6 +119,11 @@ pub enum Event {
         /// The last library call that found the fence whole.
         last_whole: Stack,
     },
+    /// The operation's check says what the values are.
+    Undefined {
+        operation: crate::undefined::Operation,
+        values: [u128; 3],
+    },
     /// A broken rule that its checker has put in words: a contract's, or the language's.
     Rule {
         message: String,

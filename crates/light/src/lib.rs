@@ -65,6 +65,10 @@ impl Host for Light {
         !profile::is_on()
     }
 
+    fn checks_leaks(&self) -> bool {
+        !profile::is_on()
+    }
+
     fn forked(&self) {
         if profile::is_on() {
             profile::adopt();

@@ -93,6 +93,12 @@ void memtether_move_before(Instruction *moved, Instruction *at) { moved->moveBef
 
 void memtether_delete_block(BasicBlock *block) { DeleteDeadBlock(block); }
 
+void memtether_merge_into_predecessor(BasicBlock *block) { MergeBlockIntoPredecessor(block); }
+
+void memtether_erase_if_unused(Value *value) { RecursivelyDeleteTriviallyDeadInstructions(value); }
+
+BasicBlock *memtether_case_for(SwitchInst *choice, ConstantInt *number) { return choice->findCaseValue(number)->getCaseSuccessor(); }
+
 bool memtether_is_must_tail(CallBase *call) { return call->isMustTailCall(); }
 
 bool memtether_only_reads(CallBase *call) { return call->onlyReadsMemory(); }

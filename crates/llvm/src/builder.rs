@@ -77,6 +77,12 @@ impl Builder {
         LLVMInstructionEraseFromParent(instruction);
     }
 
+    /// Erases an instruction that has no use and no effect, and then in the same way its operands.
+    pub fn erase_if_unused(&self, value: Value) {
+        self.position.set(None);
+        memtether_erase_if_unused(value);
+    }
+
     /// Erases a block that nothing jumps to, and takes it out of its successors' phis.
     pub fn erase_unreachable(&self, block: Block) {
         self.position.set(None);

@@ -73,6 +73,7 @@ unsafe extern "C" {
     pub safe fn LLVMConstIntGetSExtValue(value: Value) -> i64;
     pub safe fn LLVMGetConstOpcode(value: Value) -> u32;
     pub safe fn LLVMIsConstant(value: Value) -> i32;
+    pub safe fn LLVMGetAsString(value: Value, length: &mut usize) -> Text;
     pub safe fn LLVMIsNull(value: Value) -> i32;
     pub safe fn LLVMGetInlineAsm(ty: Type, text: Text, length: usize, constraints: Text, constraints_length: usize,
         has_effects: i32, aligns_stack: i32, dialect: u32, can_throw: i32) -> Value;
@@ -130,6 +131,8 @@ unsafe extern "C" {
 
     // Blocks and instructions.
     pub safe fn LLVMGetFirstBasicBlock(function: Value) -> Option<Block>;
+    pub safe fn LLVMGetLastBasicBlock(function: Value) -> Option<Block>;
+    pub safe fn LLVMGetPreviousBasicBlock(block: Block) -> Option<Block>;
     pub safe fn LLVMGetNextBasicBlock(block: Block) -> Option<Block>;
     pub safe fn LLVMAppendBasicBlockInContext(context: Opaque, function: Value, name: Name) -> Block;
     pub safe fn LLVMGetBasicBlockParent(block: Block) -> Value;
@@ -198,6 +201,9 @@ unsafe extern "C" {
     pub safe fn memtether_forget(analyses: Analyses, function: Value);
     pub safe fn memtether_move_before(moved: Value, at: Value);
     pub safe fn memtether_delete_block(block: Block);
+    pub safe fn memtether_merge_into_predecessor(block: Block);
+    pub safe fn memtether_erase_if_unused(value: Value);
+    pub safe fn memtether_case_for(switch: Value, number: Value) -> Block;
     pub safe fn memtether_is_must_tail(call: Value) -> bool;
     pub safe fn memtether_only_reads(call: Value) -> bool;
     pub safe fn memtether_has_exact_definition(global: Value) -> bool;

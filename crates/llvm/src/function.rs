@@ -41,6 +41,11 @@ impl Block {
         LLVMGetBasicBlockTerminator(self).expect("a block has a terminator")
     }
 
+    /// Does nothing unless it is its only predecessor's only successor.
+    pub fn merge_into_predecessor(self) {
+        memtether_merge_into_predecessor(self);
+    }
+
     /// Puts a new block on the way to a successor.
     pub fn split_edge(self, successor: Self) {
         memtether_split_edge(self, successor);
@@ -79,6 +84,10 @@ impl Place {
 impl Value {
     pub fn blocks(self) -> impl Iterator<Item = Block> {
         successors(LLVMGetFirstBasicBlock(self), |&block| LLVMGetNextBasicBlock(block))
+    }
+
+    pub fn blocks_from_last(self) -> impl Iterator<Item = Block> {
+        successors(LLVMGetLastBasicBlock(self), |&block| LLVMGetPreviousBasicBlock(block))
     }
 
     pub fn entry(self) -> Block {

@@ -206,6 +206,13 @@ impl Value {
         LLVMGetComdat(self).is_some()
     }
 
+    /// Of a variable.
+    pub fn erase_if_unused(self) {
+        if self.users().next().is_none() {
+            LLVMDeleteGlobal(self);
+        }
+    }
+
     pub fn is_thread_local(self) -> bool {
         LLVMIsThreadLocal(self) != 0
     }

@@ -128,6 +128,17 @@ impl Value {
         (0..LLVMGetNumSuccessors(self)).map(move |index| LLVMGetSuccessor(self, index))
     }
 
+    /// Where a `switch` goes with this number.
+    pub fn case_for(self, number: i64) -> Block {
+        memtether_case_for(self, self.operand(0).ty().constant(number))
+    }
+
+    /// Of a constant array of bytes.
+    pub fn text(self) -> &'static [u8] {
+        let mut length = 0;
+        bytes(LLVMGetAsString(self, &mut length), length)
+    }
+
     /// Of a phi.
     pub fn incoming(self) -> impl Iterator<Item = (Self, Block)> {
         self.operands().zip(0..).map(move |(value, index)| (value, LLVMGetIncomingBlock(self, index)))

@@ -2,7 +2,8 @@
 
 use alloc::{boxed::Box, vec::Vec};
 use core::ops::Range;
-use memtether_checker::{descriptor::Descriptor, heap::Slot};
+use memtether_checker::descriptor::Descriptor;
+use memtether_checker::{heap::Slot, stacks::StackId};
 use memtether_sys::{Errno, lock::RawLock};
 
 use crate::thread::State;
@@ -61,6 +62,13 @@ pub trait Host: Sync {
 
     /// The program is about to free or resize a live block.
     fn block_ending(&self, _slot: Slot) {}
+
+    fn checks_leaks(&self) -> bool {
+        true
+    }
+
+    /// The program is freeing a block, from this stack.
+    fn block_freeing(&self, _slot: Slot, _stack: StackId) {}
 
     /// `realloc` has moved these bytes, and freed their block.
     fn block_moved(&self, _from: Range<usize>, _to: usize) {}

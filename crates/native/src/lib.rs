@@ -13,6 +13,7 @@ mod export;
 pub mod calls;
 pub mod faults;
 mod host;
+mod leaks;
 mod libc;
 pub mod readable;
 mod replaced;

@@ -62,6 +62,7 @@ pub extern "C" fn start() {
     operators::start();
     libc::__register_atfork(before_fork, after_fork, in_forked_child, 0);
     libc::on_exit(finish, 0);
+    crate::leaks::start();
     let sample = libc::sample_block();
     let watches_heap = heap::slot_at(sample).is_some();
     if watches_heap {
@@ -114,6 +115,7 @@ extern "C" fn in_forked_child() {
     after_fork();
     reporter::forget_findings();
     host().forked();
+    crate::leaks::start();
 }
 
 /// Gives the status to end with, if it is not the program's own.
@@ -125,6 +127,7 @@ pub(crate) fn close(status: c_int) -> Option<c_int> {
 /// Registered before the program's own handlers and destructors, and so run after them.
 extern "C" fn finish(status: c_int, _: *mut c_void) {
     fences::check_all();
+    crate::leaks::check_at_exit(crate::caller());
     if let Some(status) = close(status) {
         // Libc lets a handler call it again, and goes on to flush the streams.
         libc::exit(status);

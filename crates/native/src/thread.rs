@@ -34,6 +34,8 @@ pub struct State {
     signal_stack: faults::SignalStack,
     /// The address and size of the last access that was reported. A crash there is no news.
     pub(crate) last_bad_access: Cell<(usize, usize)>,
+    /// What the thread was started with, which is no leak while it runs.
+    pub(crate) argument: Cell<Option<usize>>,
     is_main: Cell<bool>,
 }
 
@@ -150,6 +152,7 @@ extern "C" fn end(round: usize) {
     let _signals = process::SignalsBlocked::new();
     local().set(ENDED);
     host().thread_ended(state);
+    state.argument.take().into_iter().for_each(memtether_checker::leaks::let_go);
     state.signal_stack.remove();
     give_back(state);
 }

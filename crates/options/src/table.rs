@@ -1,5 +1,6 @@
 //! The options. A row's comment is its help text, and its field name, with dashes, is its word and its flag.
 
+pub use crate::value::Signal;
 use alloc::{string::String, vec::Vec};
 
 options! {
@@ -27,6 +28,13 @@ options! {
     /// Also report each library call whose result says that it failed.
     failed_calls: bool = false,
     /// What `run` does with the program. `heap` profiles its heap, and `none` only translates it.
+    /// Report the new leaks whenever the process gets this signal, such as `USR2`.
+    leak_signal: Option<Signal> = None,
+    /// Report the new leaks each time that this many seconds have passed.
+    leak_interval: Option<u32> = None,
+    /// At exit, report the descriptors that were opened and not closed.
+    open_descriptors: bool = false,
+    /// What `run` does with the program. `none` only translates it.
     tool: ToolName = ToolName::Memory,
     /// Where a profiler writes its file. `%p` stands for the process id.
     out_file: Option<String> = None,

@@ -99,6 +99,34 @@ impl Scalar for String {
     }
 }
 
+/// A signal that a process can catch and live through, by its number.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Signal(pub u8);
+
+impl Signal {
+    #[rustfmt::skip]
+    const NAMES: [(&str, u8); 9] = [
+        ("HUP", 1), ("INT", 2), ("QUIT", 3), ("USR1", 10), ("USR2", 12), ("TERM", 15), ("URG", 23), ("WINCH", 28), ("PWR", 30),
+    ];
+    const REAL_TIME: core::ops::RangeInclusive<u8> = 34..=64;
+}
+
+impl Scalar for Signal {
+    const PLACEHOLDER: &'static str = "SIGNAL";
+    const EXPECTED: &'static str = "HUP, INT, QUIT, USR1, USR2, TERM, URG, WINCH, PWR, or a number from 34 to 64";
+
+    fn parse(text: &str) -> Option<Self> {
+        let (upper, number) = (text.to_ascii_uppercase(), text.parse().ok());
+        let name = upper.strip_prefix("SIG").unwrap_or(&upper);
+        let named = Self::NAMES.iter().find(|row| row.0 == name || Some(row.1) == number).map(|row| row.1);
+        named.or(number.filter(|number| Self::REAL_TIME.contains(number))).map(Self)
+    }
+
+    fn text(&self) -> String {
+        self.0.to_string()
+    }
+}
+
 macro_rules! numbers {
     ($($type:ty: $expected:literal),+) => {$(
         impl Scalar for $type {

@@ -7,6 +7,7 @@ mod bounds;
 mod cfg;
 mod globals;
 mod guards;
+mod leaks;
 mod library;
 mod locals;
 mod optimized;
@@ -15,6 +16,7 @@ mod runtime;
 mod simplified;
 mod source;
 mod stubs;
+mod undefined;
 mod unit;
 mod variables;
 

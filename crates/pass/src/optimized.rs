@@ -4,23 +4,26 @@ use crate::bounds;
 use crate::cfg::Cfg;
 use crate::globals::Globals;
 use crate::guards::Guards;
+use crate::leaks::{self, Overwrites};
 use crate::locals::{self, Reaches};
 use crate::runtime::Entry;
+use crate::undefined;
 use crate::unit::Unit;
 use memtether_abi::Checks;
 use memtether_llvm::{Opcode, Place, Value};
 
 pub fn run(unit: &Unit) {
     Entry::Pin.calls(unit).into_iter().for_each(|it| unit.erase(it));
+    if unit.optimizes {
+        leaks::prune(unit);
+    }
     let too_early = runs_before_the_runtime(unit);
     let functions: Vec<_> =
         unit.functions().into_iter().filter(|it| !it.is_declaration() && !too_early.contains(it)).collect();
     Reaches::learn_parameters(unit, &functions);
     let globals = Globals::pad(unit);
     unit.void_contracts_of(&functions);
-    if unit.checks != Checks::UNDEFINED {
-        functions.iter().for_each(|&function| instrument(unit, function, &globals));
-    }
+    functions.iter().for_each(|&function| instrument(unit, function, &globals));
     // Only now, as what a callee promised before it was instrumented still holds for the program's own memory.
     for function in functions {
         function.remove(Place::Function, unit.attributes.memory);
@@ -41,10 +44,16 @@ fn instrument(unit: &Unit, function: Value, globals: &Globals) {
     for instruction in cfg.nodes.iter().flat_map(|node| node.block.instructions()) {
         globals.register_thread_local(unit, &mut guards, instruction);
     }
-    let locals = locals::move_off_stack(unit, function, &cfg, &mut guards);
+    let overwrites = unit.checks.has(Checks::LEAK).then(|| Overwrites::find(unit, &cfg));
+    let alignment = unit.checks.has(Checks::UNDEFINED).then(|| undefined::check_alignment(unit, function, &cfg));
+    let needs_blocks = unit.checks != Checks::UNDEFINED;
+    let locals =
+        if needs_blocks { locals::move_off_stack(unit, function, &cfg, &mut guards) } else { Default::default() };
     if unit.checks.has(Checks::ADDRESS) {
         bounds::check(unit, function, &cfg, &locals, globals, &mut guards);
     }
+    alignment.into_iter().for_each(|build| build(&mut guards));
+    overwrites.into_iter().for_each(|overwrites| overwrites.stamp(unit));
     guards.finish();
 }
 
@@ -68,7 +77,7 @@ fn make_room_after_invokes(unit: &Unit, function: Value) {
 }
 
 /// The dynamic linker calls the resolvers of indirect functions and the members of `.preinit_array` before any constructor.
-fn runs_before_the_runtime(unit: &Unit) -> Vec<Value> {
+pub fn runs_before_the_runtime(unit: &Unit) -> Vec<Value> {
     use memtether_llvm::ValueKind::{Array, Global, IndirectFunction};
     fn is_early_user(user: Value) -> bool {
         match user.kind() {

@@ -12,6 +12,8 @@ use rustc_hash::FxHashMap;
 pub const PRESERVE_ALL: u32 = 15;
 /// LLVM's encoding of `memory(inaccessiblemem: readwrite)`.
 const ONLY_OWN_MEMORY: u64 = 0b1100;
+/// The same, with `read` for all other memory.
+const READS_ANY_MEMORY: u64 = 0b01_1101;
 const FS_SEGMENT: u32 = 257;
 const PREFIX: &[u8] = b"__memtether_";
 
@@ -21,6 +23,12 @@ enum Style {
     Slow,
     /// A slow path that is called before optimisation, which it must not get in the way of.
     Early,
+    /// As `Early`, but it stays even if what follows it is undefined.
+    Report,
+    /// As `Report`, but it reads the program's memory.
+    Inspection,
+    /// As `Early`, but it is called often.
+    Frequent,
     /// No function, but a note from one stage to a later one.
     Marker,
 }
@@ -60,6 +68,23 @@ entries! {
     DynamicLocal c"__memtether_dynamic_local" "pppwwp" Ordinary,
     ReleaseDynamicLocals c"__memtether_release_dynamic_locals" "-pw" Ordinary,
     Unwound c"__memtether_unwound" "-" Ordinary,
+    Overwritten c"__memtether_overwritten" "-p" Frequent,
+    OutOfScope c"__memtether_out_of_scope" "-p" Frequent,
+    FieldOutOfScope c"__memtether_field_out_of_scope" "-p" Frequent,
+    ResultIgnored c"__memtether_result_ignored" "-p" Frequent,
+    FieldCleared c"__memtether_field_cleared" "-p" Frequent,
+    Cleared c"__memtether_cleared" "-pw" Ordinary,
+    AllOutOfScope c"__memtether_all_out_of_scope" "-pw" Ordinary,
+    Undefined c"__memtether_undefined" "-pww" Report,
+    UndefinedWide c"__memtether_undefined_wide" "-pwwwww" Report,
+    BadPointer c"__memtether_bad_pointer" "-pww" Report,
+    Misaligned c"__memtether_misaligned" "-ww" Slow,
+    CheckClass c"__memtether_check_class" "-pww" Inspection,
+    Abandon c"__memtether_abandon" "-p" Ordinary,
+    CheckRange c"memtether_check_range" "-pw" Ordinary,
+    CheckPair c"memtether_check_pair" "-ppw" Ordinary,
+    CheckType c"memtether_check_type" "-pww" Ordinary,
+    Declare c"memtether_declare" "-pp" Ordinary,
     Pin c"__memtether_pin" "-p" Marker,
 }
 
@@ -114,15 +139,20 @@ impl Unit {
         add(self.attributes.no_unwind, 0);
         // The dynamic linker's lazy path does not keep every register.
         add(self.attributes.no_lazy_binding, 0);
-        if matches!(style, Style::Slow | Style::Early) {
+        if matches!(style, Style::Slow | Style::Early | Style::Report | Style::Inspection) {
             function.set_convention(PRESERVE_ALL);
             add(self.attributes.cold, 0);
         }
-        if matches!(style, Style::Early | Style::Marker) {
-            for promise in [self.attributes.will_return, self.attributes.no_free, self.attributes.no_sync] {
-                add(promise, 0);
-            }
-            add(self.attributes.memory, ONLY_OWN_MEMORY);
+        if style == Style::Frequent {
+            function.set_convention(PRESERVE_ALL);
+        }
+        if matches!(style, Style::Early | Style::Frequent | Style::Marker) {
+            add(self.attributes.will_return, 0);
+        }
+        if !matches!(style, Style::Ordinary | Style::Slow) {
+            add(self.attributes.no_free, 0);
+            add(self.attributes.no_sync, 0);
+            add(self.attributes.memory, if style == Style::Inspection { READS_ANY_MEMORY } else { ONLY_OWN_MEMORY });
             function.set("call-inline-cost", "0");
         }
         function

@@ -14,6 +14,7 @@ const MOST_REPEATS: u64 = 1 << 40;
 const LONGEST_STEP: u64 = 1 << 20;
 
 pub fn run(unit: &Unit) {
+    crate::leaks::prune(unit);
     let mut by_function = FxHashMap::<Value, Vec<IndexCheck>>::default();
     for call in Entry::CheckIndex.calls(unit) {
         by_function.entry(call.block().function()).or_default().push(IndexCheck(call));

@@ -53,6 +53,7 @@ named!(Attributes of Attribute {
     no_free "nofree",
     no_lazy_binding "nonlazybind",
     no_merge "nomerge",
+    no_return "noreturn",
     no_sync "nosync",
     no_unwind "nounwind",
     refuses_instrumentation "disable_sanitizer_instrumentation",
@@ -72,6 +73,10 @@ named!(Marks of MetadataKind {
     written_call "memtether.call",
     /// On an `alloca`: its variable.
     variable "memtether.variable",
+    /// On a store: the pointer that it overwrites has been stamped.
+    stamped "memtether.stamped",
+    /// On a copy: its target was aligned for pointers, although it no longer says so.
+    was_aligned "memtether.aligned",
     struct_layout "tbaa.struct",
     weights "prof",
 });
@@ -85,14 +90,17 @@ impl Deref for Unit {
 }
 
 fn chosen_checks() -> Checks {
-    const NAMES: [(&str, Checks); 4] = [
+    const NAMES: [(&str, Checks); 7] = [
         ("address", Checks::ADDRESS),
         ("uninit", Checks::UNINIT),
         ("leak", Checks::LEAK),
         ("undefined", Checks::UNDEFINED),
+        ("pointer-range", Checks::POINTER_RANGE),
+        ("pointer-pair", Checks::POINTER_PAIR),
+        ("type", Checks::TYPE),
     ];
-    let list = std::env::var("MEMTETHER_CHECKS").ok();
-    let is_listed = |name: &str| list.as_ref().is_none_or(|list| list.split(',').any(|listed| listed == name));
+    let list = std::env::var("MEMTETHER_CHECKS").unwrap_or_else(|_| "address,uninit,leak,undefined".into());
+    let is_listed = |name: &str| list.split(',').any(|listed| listed == name);
     Checks(NAMES.iter().filter(|(name, _)| is_listed(name)).fold(0, |bits, (_, check)| bits | check.0))
 }
 

@@ -8,8 +8,9 @@ use memtether_llvm::{DebugFacts, DebugNode, Type, Value};
 use rustc_hash::FxHashMap;
 use std::path::Path;
 
-mod tag {
+pub mod tag {
     pub const ARRAY: u32 = 0x01;
+    pub const CLASS: u32 = 0x02;
     pub const ENUMERATION: u32 = 0x04;
     pub const MEMBER: u32 = 0x0d;
     pub const POINTER: u32 = 0x0f;
@@ -17,6 +18,7 @@ mod tag {
     pub const STRUCT: u32 = 0x13;
     pub const FUNCTION_TYPE: u32 = 0x15;
     pub const UNION: u32 = 0x17;
+    pub const BASE: u32 = 0x24;
     pub const CONST: u32 = 0x26;
     pub const FUNCTION: u32 = 0x2e;
     pub const VOLATILE: u32 = 0x35;
@@ -120,7 +122,7 @@ fn describe(facts: &DebugFacts) -> Variable {
 }
 
 /// A typedef or a qualified type has no size of its own.
-fn underlying(ty: DebugNode) -> DebugFacts {
+pub fn underlying(ty: DebugNode) -> DebugFacts {
     let facts = ty.facts();
     match facts.ty {
         Some(base) if facts.size == 0 && facts.tag != tag::ARRAY => underlying(base),
@@ -135,7 +137,7 @@ fn element_size(ty: DebugNode) -> u64 {
 }
 
 /// Near enough to C's own spelling for a report.
-fn spell(ty: Option<DebugNode>) -> String {
+pub fn spell(ty: Option<DebugNode>) -> String {
     let Some(facts) = ty.map(DebugNode::facts) else { return "void".into() };
     let inner = || spell(facts.ty);
     let dimension = |range: &DebugNode| match range.facts().count {

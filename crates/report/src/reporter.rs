@@ -63,6 +63,13 @@ impl Memory {
         false
     }
 
+    /// A null pointer that was reported as it was passed is not reported again where the callee uses it.
+    fn follows_from_earlier(&self, finding: &Finding) -> bool {
+        let from = |depth: usize| Finding::new(finding.kind, "", finding.stack[depth..].to_vec());
+        finding.kind == Kind::NullDereference
+            && (1..finding.stack.len()).any(|depth| self.seen.contains(&hash(place(&from(depth)))))
+    }
+
     fn is_new(&mut self, key: impl Hash) -> bool {
         self.seen.insert(hash(key))
     }
@@ -110,7 +117,7 @@ pub fn serve(request: &Request) -> Result<Reply> {
             }
         } else if finding.leak.is_some() {
             batch.add_leak(place, finding, raw);
-        } else if memory.is_new(place) {
+        } else if !memory.follows_from_earlier(&finding) && memory.is_new(place) {
             batch.findings.push((finding, raw));
         }
     }

@@ -6,6 +6,7 @@ use memtether_abi::{Bytes, Id};
 use memtether_checker::block::BadAccess;
 use memtether_checker::calls::{self, Site};
 use memtether_checker::handles;
+use memtether_checker::leaks::descriptors;
 use memtether_checker::stacks::Caller;
 use memtether_contracts::{self as contracts, Access, Argument, Contract, HandleKind, Program, Room};
 use memtether_finding::raw::Noticed;
@@ -137,6 +138,11 @@ impl Program for Checked {
 
     fn handle_opened(&mut self, handle: u64, kind: HandleKind) {
         handles::opened(handle as usize, kind);
+        thread::with(|state| descriptors::handle_opened(&state.checker, self.site.caller, handle as usize, kind));
+    }
+
+    fn descriptor_opened(&mut self, descriptor: i32) {
+        thread::with(|state| descriptors::opened(&state.checker, self.site.caller, descriptor));
     }
 
     fn handle_closed(&mut self, handle: u64) -> Option<HandleKind> {

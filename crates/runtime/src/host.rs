@@ -1,11 +1,11 @@
 //! What the checker and the replaced functions ask of this runtime.
 
-use crate::{locals, shadow, strays, thread, trampoline};
+use crate::{locals, shadow, stamps, strays, thread, trampoline};
 use alloc::{vec, vec::Vec};
 use core::ops::Range;
 use core::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use memtether_abi::{Checks, Id, layout};
-use memtether_checker::{Engine, descriptor::Descriptor, fences};
+use memtether_checker::{Engine, descriptor::Descriptor, fences, heap::Slot, stacks::StackId};
 use memtether_native::{self as native, Host};
 use memtether_sys::{Errno, lock::RawLock};
 
@@ -17,6 +17,12 @@ pub fn add_checks(checks: Checks) {
     if !checks.has(Checks::ADDRESS) {
         fences::stop();
     }
+}
+
+/// Those that any module was built with.
+#[inline]
+pub fn checks() -> Checks {
+    Checks(CHECKS.load(Relaxed))
 }
 
 struct Compiled;
@@ -47,6 +53,10 @@ impl Engine for Compiled {
     fn around_sweep(&self) {
         strays::purge();
     }
+
+    fn strays(&self, visit: &mut dyn FnMut(usize, Slot)) {
+        strays::of_heap(visit);
+    }
 }
 
 impl Host for Compiled {
@@ -57,6 +67,7 @@ impl Host for Compiled {
         thread::publish_offset();
         trampoline::start();
         locals::start();
+        stamps::start();
         Ok(())
     }
 
@@ -87,6 +98,17 @@ impl Host for Compiled {
 
     fn locks(&self) -> Vec<&'static RawLock> {
         vec![strays::lock()]
+    }
+
+    fn checks_leaks(&self) -> bool {
+        checks().has(Checks::LEAK)
+    }
+
+    #[inline]
+    fn block_freeing(&self, slot: Slot, stack: StackId) {
+        if self.checks_leaks() {
+            stamps::holder_freed(slot, stack);
+        }
     }
 
     fn block_moved(&self, from: Range<usize>, to: usize) {

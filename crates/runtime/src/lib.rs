@@ -13,6 +13,8 @@ mod judge;
 mod locals;
 mod sanitizers;
 mod shadow;
+mod stamps;
 mod strays;
 mod thread;
 mod trampoline;
+mod undefined;

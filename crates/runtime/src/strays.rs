@@ -320,3 +320,11 @@ pub fn purge() {
 pub fn memory() -> Range<usize> {
     records().as_ptr() as usize..records().as_ptr() as usize + size_of_val(records())
 }
+
+/// Visits each stray of a heap block, with that block.
+pub fn of_heap(visit: &mut dyn FnMut(usize, memtether_checker::heap::Slot)) {
+    for &(value, owner) in INDEX.lock().by_value.keys() {
+        let slot = memtether_checker::heap::slot_at(Descriptor::of(owner).start.get());
+        slot.into_iter().for_each(|slot| visit(value & ADDRESS_MASK, slot));
+    }
+}

@@ -141,3 +141,20 @@ pub fn numbered_entries(directory: &CStr) -> Vec<u32> {
     }
     numbers
 }
+
+/// The device and inode of an open descriptor.
+pub fn identity(descriptor: i32) -> Option<[usize; 2]> {
+    let mut status = [0usize; 18];
+    // SAFETY: the buffer is as large as `struct stat`.
+    unsafe { syscall(linux::__NR_fstat, [descriptor as usize, status.as_mut_ptr() as usize]) }.ok()?;
+    Some([status[0], status[1]])
+}
+
+/// Empty if it cannot be read.
+pub fn read_link(path: &CStr) -> Vec<u8> {
+    let mut target = alloc::vec![0; linux::PATH_MAX as usize];
+    // SAFETY: the path is terminated, and the kernel writes within the buffer.
+    let length = unsafe { syscall(linux::__NR_readlink, [path.as_ptr() as _, target.as_mut_ptr() as _, target.len()]) };
+    target.truncate(length.unwrap_or(0));
+    target
+}

@@ -73,7 +73,7 @@ fn others() -> impl Iterator<Item = u32> {
 }
 
 pub fn is_alone() -> bool {
-    others().next().is_none()
+    others().all(|id| never_runs(&system_call_of(id)))
 }
 
 /// Gives nothing if some thread does not stop within seconds. Only one thread may call it at a time.
@@ -91,8 +91,7 @@ pub fn stop_others() -> Option<Stopped> {
                 continue;
             }
             let words = system_call_of(id);
-            // A thread that has ended, or that the kernel runs for io_uring, has no instruction pointer.
-            if words.last() != Some(&0) {
+            if !never_runs(&words) {
                 awaited += 1;
                 stopped.0.extend(request.is_none().then(|| (id, ask(id, round, &words))));
             }
@@ -113,6 +112,11 @@ fn system_call_of(id: u32) -> Vec<usize> {
     let number =
         |word: &str| word.strip_prefix("0x").map_or(word.parse().ok(), |it| usize::from_str_radix(it, 16).ok());
     core::str::from_utf8(&text).unwrap_or_default().split_whitespace().filter_map(number).collect()
+}
+
+/// A thread that has ended, or that the kernel runs for io_uring, has no instruction pointer.
+fn never_runs(system_call: &[usize]) -> bool {
+    system_call.last() == Some(&0)
 }
 
 fn ask(id: u32, round: u32, words: &[usize]) -> &'static Request {

@@ -73,7 +73,7 @@ impl Group {
 fn loss(stamp: Stamp, allocated: StackId) -> Loss {
     let stack = match stamp.how {
         Dropped::HolderFreed => StackId(stamp.place as u32).frames(),
-        _ => stacks::frame_since(allocated, stamp.place),
+        _ => stacks::frame_since(allocated, stamp.place - 1),
     };
     Loss { how: stamp.how, stack }
 }

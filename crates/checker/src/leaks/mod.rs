@@ -1,17 +1,18 @@
 //! The leak scan: which live blocks nothing points to, and which of those the rest were lost with.
 
+pub mod descriptors;
 mod groups;
 mod reach;
 mod threads;
 
 pub use memtether_sys::threads::Running;
-pub use threads::note_thread;
+pub use threads::{hold, let_go, note_thread};
 
 use crate::heap::{self, Flags};
 use crate::reporter;
-use alloc::vec::Vec;
+use alloc::{collections::BTreeMap, vec::Vec};
 use core::ops::Range;
-use core::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use core::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
 use groups::Groups;
 use memtether_finding::raw::LeakClass;
 use memtether_options::Leaks;
@@ -23,6 +24,7 @@ pub(crate) use threads::lock;
 
 /// The process that is checking. A thread must take signals while it waits, and a forked child must not wait at all.
 static CHECKING: AtomicU32 = AtomicU32::new(0);
+static IS_DUE_AT_EXIT: AtomicBool = AtomicBool::new(true);
 
 /// The program's threads. Only the part of a stack above its stack pointer is a root, so after `main` has returned, pass
 /// that thread with no registers and its stack pointer at the top.
@@ -64,10 +66,15 @@ pub struct Summary {
 
 /// Reports what the options ask for, as the process ends. Call it before [`reporter::close`].
 pub fn check_at_exit(threads: Threads) {
-    match reporter::options().map(|options| options.leaks) {
+    stack::on_spare(descriptors::report);
+    match reporter::options().map(|options| options.leaks).filter(|_| IS_DUE_AT_EXIT.load(Relaxed)) {
         None | Some(Leaks::No) => {}
         Some(wanted) => drop(check(threads, wanted)),
     }
+}
+
+pub fn skip_check_at_exit() {
+    IS_DUE_AT_EXIT.store(false, Relaxed);
 }
 
 /// Reports the blocks that have been lost since the last check, and any others that are `wanted`.
@@ -121,7 +128,12 @@ fn sort(mut graph: Graph) -> Groups {
             _ => {}
         }
     }
-    let lost: Vec<_> = graph.unreached().collect();
+    let mut lost: Vec<_> = graph.unreached().collect();
+    // Any block of a cycle could lead it. The one that was held from outside is likely to have the rarest stamp.
+    let stamp = |slot: &heap::Slot| slot.descriptor().detail.get();
+    let mut counts = BTreeMap::<_, usize>::new();
+    lost.iter().for_each(|slot| *counts.entry(stamp(slot)).or_default() += 1);
+    lost.sort_by_cached_key(|slot| (stamp(slot) == 0, counts[&stamp(slot)]));
     for leader in graph.leaders(&lost) {
         groups.add(if leader.is_in_cycle { LeakClass::Cycle } else { LeakClass::Definite }, leader.slot, leader.holds);
     }

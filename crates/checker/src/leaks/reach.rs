@@ -124,6 +124,7 @@ impl Graph {
         };
         let mut outside_memory = |value: usize| found(None, value & ((1 << ADDRESS_BITS) - 1));
         running.iter().flat_map(|(thread, _)| &thread.registers).copied().for_each(&mut outside_memory);
+        threads::held().into_iter().for_each(&mut outside_memory);
         engine().held_pointers(&mut outside_memory);
         let mut scanner = Scanner::exact(|at, value| found(Some(at), value), is_thorough);
         scanner.roots(dead);
@@ -139,7 +140,7 @@ impl Graph {
 
     /// The loader's blocks, and those that a system library both made and holds.
     fn hush_system_blocks(&self) {
-        let (loader, system) = (modules::open().named(&[LOADER]), modules::open().named(&SYSTEM_LIBRARIES));
+        let [loader, system] = [&[LOADER][..], &SYSTEM_LIBRARIES].map(|names| modules::open().named(names));
         let is_made_in = |slot: Slot, code: &[Range<usize>]| {
             slot.allocated().addresses().first().is_some_and(|maker| code.iter().any(|it| it.contains(maker)))
         };

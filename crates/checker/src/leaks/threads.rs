@@ -15,21 +15,40 @@ const RED_ZONE: usize = 128;
 /// The allocator's frames take less than this.
 const ALLOCATOR_FRAMES: usize = 2048;
 
-/// By thread pointer: the process that had the thread, and its stack.
-static STACKS: Lock<BTreeMap<usize, (u32, Range<usize>)>> = Lock::new(BTreeMap::new());
+static KNOWN: Lock<Known> = Lock::new(Known { stacks: BTreeMap::new(), held: Vec::new() });
+
+struct Known {
+    /// By thread pointer: the process that had the thread, and its stack.
+    stacks: BTreeMap<usize, (u32, Range<usize>)>,
+    held: Vec<usize>,
+}
 
 pub fn lock() -> &'static RawLock {
-    STACKS.raw()
+    KNOWN.raw()
 }
 
 /// Call as each thread but the first starts. Glibc keeps the stack when the thread has ended, with all that it held.
 pub fn note_thread(thread_pointer: usize, stack: Range<usize>) {
-    STACKS.lock().insert(thread_pointer, (process::id(), stack));
+    KNOWN.lock().stacks.insert(thread_pointer, (process::id(), stack));
+}
+
+/// Makes a root of a pointer that only the engine's own memory has, such as the argument of a thread.
+pub fn hold(pointer: usize) {
+    KNOWN.lock().held.push(pointer);
+}
+
+pub fn let_go(pointer: usize) {
+    let held = &mut KNOWN.lock().held;
+    held.iter().position(|&it| it == pointer).map(|index| held.swap_remove(index));
+}
+
+pub fn held() -> Vec<usize> {
+    KNOWN.lock().held.clone()
 }
 
 /// A thread with its own stack, which is empty if it is not known.
 pub fn with_stack(thread: Running) -> (Running, Range<usize>) {
-    let noted = STACKS.lock().get(&thread.thread_pointer).map(|(_, stack)| stack.clone());
+    let noted = KNOWN.lock().stacks.get(&thread.thread_pointer).map(|(_, stack)| stack.clone());
     let first = || Maps::read().iter().find(|mapping| mapping.name == b"[stack]").map(|mapping| mapping.range);
     (thread, noted.or_else(first).unwrap_or_default())
 }
@@ -51,7 +70,7 @@ pub fn dead_stack(running: &[(Running, Range<usize>)], is_complete: bool) -> Vec
     let on_own_stack =
         running.iter().filter(|(thread, stack)| (stack.start..=stack.end).contains(&thread.stack_pointer));
     let mut dead: Vec<_> = on_own_stack.map(|(thread, stack)| stack.start..thread.stack_pointer).collect();
-    for (&pointer, (process, stack)) in STACKS.lock().iter() {
+    for (&pointer, (process, stack)) in KNOWN.lock().stacks.iter() {
         let id = program::read_word(pointer + THREAD_ID).map(|id| id as i32);
         let has_ended = if is_complete {
             running.iter().all(|(thread, _)| thread.thread_pointer != pointer)

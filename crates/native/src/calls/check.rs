@@ -6,6 +6,7 @@ use crate::{faults, host, libc, readable, thread};
 use core::ffi::{CStr, c_char};
 use memtether_checker::block::{BadAccess, Block};
 use memtether_checker::calls::{self, Site};
+use memtether_checker::leaks::descriptors;
 use memtether_checker::{fresh, handles};
 use memtether_contracts::{self as contracts, Access, Argument, Effect, HandleKind, Pointer, Program, Room};
 use memtether_finding::raw::Noticed;
@@ -141,6 +142,11 @@ impl Program for Intercepted {
 
     fn handle_opened(&mut self, handle: u64, kind: HandleKind) {
         handles::opened(handle as usize, kind);
+        thread::with(|state| descriptors::handle_opened(&state.checker, self.0.caller, handle as usize, kind));
+    }
+
+    fn descriptor_opened(&mut self, descriptor: i32) {
+        thread::with(|state| descriptors::opened(&state.checker, self.0.caller, descriptor));
     }
 
     fn handle_closed(&mut self, handle: u64) -> Option<HandleKind> {

@@ -29,7 +29,9 @@ pub fn release(caller: Caller, function: Function, address: usize, sized: Option
                 let call = Call { thread: &state.checker, caller, function };
                 if let Some(slot) = call.check_release(address, sized) {
                     host().block_ending(slot);
-                    call.release(slot, call.stack());
+                    let stack = call.stack();
+                    host().block_freeing(slot, stack);
+                    call.release(slot, stack);
                 }
             },
         );

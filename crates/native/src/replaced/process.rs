@@ -3,7 +3,8 @@
 use crate::{libc, thread};
 use alloc::boxed::Box;
 use core::ffi::c_int;
-use memtether_sys::process;
+use memtether_checker::leaks;
+use memtether_sys::{process, threads};
 
 #[repr(C)]
 struct Start {
@@ -15,7 +16,9 @@ struct Start {
 #[unsafe(naked)]
 extern "C" fn run_thread(start: *mut Start) {
     extern "C" fn begin(start: Box<Start>) -> Start {
-        thread::begin(libc::own_stack);
+        let state = thread::begin(libc::own_stack);
+        leaks::note_thread(threads::thread_pointer(), state.checker.stack());
+        state.argument.set(Some(start.argument));
         *start
     }
     core::arch::naked_asm!(
@@ -40,8 +43,10 @@ replace! {
     fn pthread_create(handle: usize, attributes: usize, function: usize, argument: usize) -> c_int {
         type Create = extern "C" fn(usize, usize, extern "C" fn(*mut Start), *mut Start) -> c_int;
         let start = Box::into_raw(Box::new(Start { function, argument }));
+        leaks::hold(argument);
         let error = original!("pthread_create" as Create)(handle, attributes, run_thread, start);
         if error != 0 {
+            leaks::let_go(argument);
             // SAFETY: no thread has been given it.
             drop(unsafe { Box::from_raw(start) });
         }

@@ -18,6 +18,7 @@ const ALLOCATION: [&[u8]; 7] = [b"malloc", b"calloc", b"realloc", b"free", b"ali
 const OPERATORS: [&[u8]; 4] = [b"_Znwm", b"_Znam", b"_ZdlPv", b"_ZdaPv"];
 
 pub fn run(unit: &Unit) {
+    crate::undefined::rewrite_checks(unit);
     if unit.checks == Checks::UNDEFINED {
         return;
     }
@@ -31,6 +32,11 @@ pub fn run(unit: &Unit) {
         checked.iter().for_each(|&function| pins::pin_locals_that_may_be_outlived(unit, function));
     }
     extents::check(unit, &checked);
+    if unit.checks.has(Checks::LEAK) {
+        let too_early = crate::optimized::runs_before_the_runtime(unit);
+        let functions: Vec<_> = unit.functions().into_iter().filter(|it| !too_early.contains(it)).collect();
+        crate::leaks::follow_variables(unit, &functions);
+    }
 }
 
 fn hide_allocation(unit: &Unit) {

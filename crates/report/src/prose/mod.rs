@@ -4,6 +4,7 @@ mod access;
 mod damage;
 mod leak;
 mod release;
+mod undefined;
 mod unwritten;
 
 use memtether_finding::raw::{self, End, Event, RawFinding};
@@ -50,7 +51,7 @@ pub fn symbolize(raw: &RawFinding, symbols: &mut Symbolizer<'_>) -> Finding {
             finding.leak = Some(Leak { class, blocks, bytes, indirect_blocks, indirect_bytes, how });
             finding.lost = lost.as_ref().map(|loss| symbols.stack(&loss.stack)).unwrap_or_default();
         }
-        Event::Subscript { .. } | Event::StackOverflow { .. } | Event::Rule { .. } => {}
+        Event::Subscript { .. } | Event::StackOverflow { .. } | Event::Undefined { .. } | Event::Rule { .. } => {}
     }
     finding
 }
@@ -101,6 +102,7 @@ pub fn describe(finding: &mut Finding, raw: &RawFinding, sources: &mut Sources) 
         Event::Unwritten(usage) => unwritten::describe(finding, *usage),
         Event::Damage { noticed, .. } => damage::describe(finding, *noticed),
         Event::Leak { .. } => leak::describe(finding),
+        Event::Undefined { operation, values } => undefined::describe(finding, operation, *values),
         Event::Rule { message } => Words::new(message.clone()),
     };
     finding.notes.splice(..0, words.notes);

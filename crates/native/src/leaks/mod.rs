@@ -1,0 +1,131 @@
+//! When the leak scan runs, and what it is told of the thread that asks for it.
+
+mod interface;
+mod watcher;
+
+use crate::{host, libc, thread};
+use alloc::vec::Vec;
+use core::arch::naked_asm;
+use core::ffi::{CStr, c_char, c_int};
+use memtether_checker::leaks::{self, Running, Threads};
+use memtether_checker::{reporter, stacks};
+use memtether_options::Leaks;
+use memtether_sys::{lock::Lock, process, threads};
+
+pub(crate) use watcher::start;
+
+/// An exit handler has no more frames under it than this, if `main` has returned or the last thread has ended.
+const FRAMES_AFTER_MAIN: usize = 5;
+
+/// The thread that has called `exit`, as it was then. The frames of `exit` itself are full of stale words.
+static EXITING: Lock<Option<Running>> = Lock::new(None);
+
+/// The registers that a call keeps. The caller's frame is just above them.
+#[repr(C)]
+struct Kept([usize; 6]);
+
+impl Kept {
+    fn thread(&self) -> Running {
+        let stack_pointer = core::ptr::from_ref(self) as usize + size_of::<Self>();
+        Running { thread_pointer: threads::thread_pointer(), stack_pointer, registers: self.0.to_vec() }
+    }
+}
+
+/// Calls `work` with `argument` and the caller's registers. A naked function may jump to it.
+#[unsafe(naked)]
+extern "C" fn with_registers(argument: c_int, work: extern "C" fn(c_int, &Kept) -> c_int) -> c_int {
+    naked_asm!(
+        ".cfi_startproc",
+        ".irp register, rbp, rbx, r12, r13, r14, r15",
+        "push \\register",
+        ".cfi_adjust_cfa_offset 8",
+        ".endr",
+        "mov rax, rsi",
+        "mov rsi, rsp",
+        "push rax",
+        ".cfi_adjust_cfa_offset 8",
+        "call rax",
+        "add rsp, 56",
+        ".cfi_adjust_cfa_offset -56",
+        "ret",
+        ".cfi_endproc",
+    )
+}
+
+#[unsafe(naked)]
+#[cfg_attr(not(feature = "static-link"), unsafe(export_name = "exit"))]
+#[cfg_attr(feature = "static-link", unsafe(export_name = "__wrap_exit"))]
+extern "C" fn exit(status: c_int) -> ! {
+    extern "C" fn note(status: c_int, kept: &Kept) -> c_int {
+        EXITING.lock().get_or_insert_with(|| kept.thread());
+        status
+    }
+    extern "C" fn real_exit() -> usize {
+        original!("exit" as extern "C" fn(c_int) -> !) as usize
+    }
+    naked_asm!(
+        ".cfi_startproc",
+        "push rdi",
+        ".cfi_adjust_cfa_offset 8",
+        "lea rsi, [rip + {note}]",
+        "call {with_registers}",
+        "call {real_exit}",
+        "pop rdi",
+        ".cfi_adjust_cfa_offset -8",
+        "jmp rax",
+        ".cfi_endproc",
+        note = sym note,
+        with_registers = sym with_registers,
+        real_exit = sym real_exit,
+    )
+}
+
+/// Call from an exit handler, with its caller.
+pub(crate) fn check_at_exit(caller: stacks::Caller) {
+    extern "C" fn check(has_main_returned: c_int, kept: &Kept) -> c_int {
+        let noted = EXITING.lock().take().filter(|it| it.thread_pointer == threads::thread_pointer());
+        let mut running = noted.unwrap_or_else(|| kept.thread());
+        if has_main_returned != 0 {
+            running = Running { stack_pointer: libc::main_stack_end(), registers: Vec::new(), ..running };
+        }
+        leaks::check_at_exit(Threads::Caller(&running));
+        0
+    }
+    if is_wanted() {
+        let depth = thread::with(|state| stacks::addresses(&state.checker, caller, FRAMES_AFTER_MAIN + 1).len());
+        let was_called = EXITING.lock().is_some();
+        with_registers(
+            (!was_called && depth <= FRAMES_AFTER_MAIN && process::id() == process::thread_id()).into(),
+            check,
+        );
+    }
+}
+
+/// Gives the number of findings.
+extern "C" fn check_now(wants_reachable: c_int, kept: &Kept) -> c_int {
+    let wanted = if wants_reachable == 0 { Leaks::Definite } else { Leaks::Reachable };
+    let found = if is_wanted() { leaks::check(Threads::Caller(&kept.thread()), wanted).reported } else { 0 };
+    if found > 0 && reporter::options().is_some_and(|options| options.halt_on_error) {
+        process::exit(crate::start::close(0).unwrap_or(1));
+    }
+    found as c_int
+}
+
+/// The ways in which programs turn LeakSanitizer off work too.
+fn is_wanted() -> bool {
+    let is_turned_off = symbol!("__lsan_is_turned_off", ".weak");
+    let defaults = [symbol!("__asan_default_options", ".weak"), symbol!("__lsan_default_options", ".weak")];
+    // SAFETY: each is null, or the program's function of the type that the sanitizers' headers declare.
+    let (is_turned_off, defaults) = unsafe {
+        (
+            core::mem::transmute::<usize, Option<extern "C" fn() -> c_int>>(is_turned_off),
+            core::mem::transmute::<[usize; 2], [Option<extern "C" fn() -> *const c_char>; 2]>(defaults),
+        )
+    };
+    // SAFETY: they return strings.
+    let defaults = defaults.into_iter().flatten().map(|get| unsafe { CStr::from_ptr(get()) }.to_bytes());
+    let variables = ["ASAN_OPTIONS", "LSAN_OPTIONS"].into_iter().filter_map(libc::variable);
+    let words = defaults.chain(variables).flat_map(|list| list.split(|byte| b":, \n".contains(byte)));
+    let detects = words.filter_map(|word| word.strip_prefix(b"detect_leaks=")).next_back();
+    host().checks_leaks() && !matches!(detects, Some(b"0" | b"false")) && is_turned_off.is_none_or(|ask| ask() == 0)
+}
