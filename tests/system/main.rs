@@ -7,6 +7,8 @@ mod contracts;
 mod documents;
 #[cfg(feature = "cc")]
 mod driver;
+#[cfg(feature = "light")]
+mod light;
 mod report;
 mod shell;
 #[path = "../support/mod.rs"]

@@ -44,10 +44,22 @@ pub fn result(result: Result<usize, Errno>) -> usize {
     result.inspect_err(|&error| set_errno(error)).unwrap_or(usize::MAX)
 }
 
+pub fn environment_list() -> *const *const c_char {
+    // SAFETY: it only copies the pointer.
+    unsafe { environ }
+}
+
 pub fn environment() -> impl Iterator<Item = &'static CStr> {
-    // SAFETY: it is null or a list of strings that ends in null, and start-up has no other thread to change it.
-    (0..).map_while(|index| unsafe {
-        (!environ.is_null()).then(|| *environ.add(index)).filter(|it| !it.is_null()).map(|it| CStr::from_ptr(it))
+    // SAFETY: it is such a list, and the program itself must not change it at start-up or as it starts another.
+    unsafe { strings(environment_list()) }
+}
+
+/// # Safety
+/// It must be null, or a list of strings that ends in null.
+pub unsafe fn strings(list: *const *const c_char) -> impl Iterator<Item = &'static CStr> {
+    // SAFETY: the caller's promise.
+    (0..).map_while(move |index| unsafe {
+        (!list.is_null()).then(|| *list.add(index)).filter(|it| !it.is_null()).map(|it| CStr::from_ptr(it))
     })
 }
 

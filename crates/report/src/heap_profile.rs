@@ -9,7 +9,7 @@ use memtether_finding::heap::{HeapProfile, Snapshot};
 
 use crate::frames::{self, base_name};
 use crate::symbols::Symbolizer;
-use crate::words::{bytes, count, printable};
+use crate::words::{bytes, count, grouped, printable};
 
 const ROOT: &str = "(heap allocation functions) malloc/new/new[], --alloc-fns, etc.";
 const ROWS: usize = 5;
@@ -65,7 +65,7 @@ impl<'a> Profile<'a> {
             bytes(peak.bytes),
             count(total.allocations, "allocation"),
             bytes(total.bytes),
-            total.short_lived
+            grouped(total.short_lived)
         );
         let mut rows: Vec<_> = rows.into_iter().filter(|(_, row)| row.allocations != 0).collect();
         rows.sort_by_key(|(_, row)| Reverse(row.at_peak));

@@ -12,6 +12,7 @@ pub mod lock;
 pub mod maps;
 pub mod memory;
 pub mod once;
+pub mod preloading;
 pub mod process;
 pub mod program;
 pub mod stack;

@@ -1,7 +1,7 @@
 //! The whole check of an intercepted call.
 
-use super::patch;
 use super::stubs::{self, DONE, Frame};
+use super::{children, patch};
 use crate::{faults, host, libc, readable, thread};
 use core::ffi::{CStr, c_char};
 use memtether_checker::block::{BadAccess, Block};
@@ -38,6 +38,10 @@ pub extern "C" fn before(frame: &mut Frame) -> isize {
     });
     if is_sound && target.hides_stubs {
         hide_stubs(frame);
+    }
+    if let Some(form) = target.starts_program.filter(|_| is_sound) {
+        // SAFETY: the call keeps its contract.
+        unsafe { children::announce(form, &frame.integers) };
     }
     frame.was_faulty = usize::from(!is_sound);
     if !target.has_work_after || !is_sound && site.contract.is_variadic() {

@@ -4,6 +4,7 @@
 //! the function. No symbol is interposed, so a program pays only for the functions that it imports.
 
 mod check;
+mod children;
 mod elf;
 mod patch;
 mod quick;

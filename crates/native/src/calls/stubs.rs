@@ -4,7 +4,7 @@
 //! once, with the dynamic linker's list locked, before its stub is given out.
 
 use super::elf::Module;
-use super::{check, quick};
+use super::{check, children, quick};
 use core::arch::naked_asm;
 use core::cell::UnsafeCell;
 use core::mem::{MaybeUninit, offset_of};
@@ -43,6 +43,7 @@ pub struct Target {
     pub has_work_after: bool,
     pub may_overrun: bool,
     pub hides_stubs: bool,
+    pub starts_program: Option<&'static children::Form>,
 }
 
 struct Targets(UnsafeCell<[MaybeUninit<Target>; MOST]>);
@@ -116,10 +117,22 @@ impl Target {
         let (may_overrun, hides_stubs) = (!contract.is_in_c_library(), hides_stubs(contract));
         let has_work_after =
             can_wrap && (may_overrun || contract.checks_after() || calls::reports_failure_of(contract));
-        let quick = quick::entry_for(contract).filter(|_| !has_work_after && !may_overrun && !hides_stubs);
+        let starts_program = children::form_of(contract);
+        let is_plain = !has_work_after && !may_overrun && !hides_stubs && starts_program.is_none();
+        let quick = quick::entry_for(contract).filter(|_| is_plain);
         let (entry, fixed_size) = quick.unwrap_or((enter, 0));
         let library = library.range.clone();
-        Self { entry, function, contract, library, fixed_size, has_work_after, may_overrun, hides_stubs }
+        Self {
+            entry,
+            function,
+            contract,
+            library,
+            fixed_size,
+            has_work_after,
+            may_overrun,
+            hides_stubs,
+            starts_program,
+        }
     }
 }
 

@@ -1,0 +1,119 @@
+//! `memtether run --light` and `--tool=heap`, on real programs and on those that they must refuse.
+
+use crate::shell::Shell;
+
+/// Each does real work, and its output is the same every time.
+const REAL_WORK: &[(&str, &str)] = &[
+    (
+        "bash",
+        r#"bash -c 'declare -A m; for i in {1..300}; do m[k$i]=$(printf %x $i); done 2>&1; echo "${m[@]//a/A}" | wc -c'"#,
+    ),
+    (
+        "git",
+        "sh -c 'rm -rf r; git init -q r; cd r; cp ../text a; git add a; git -c user.name=n -c user.email=n@n commit -qm m; sort ../text >a; git diff --stat; git gc -q; git fsck; git ls-files -s'",
+    ),
+    (
+        "python3",
+        "python3 -c 'import bz2, ctypes, hashlib, json, lzma, re, sqlite3, threading, zlib, xml.dom.minidom as x; t = open(\"text\", \"rb\").read(); w = threading.Thread(target=lambda: print(len(lzma.compress(t, preset=1)), len(bz2.compress(t)), len(zlib.compress(t)))); w.start(); w.join(); print(hashlib.sha256(t).hexdigest(), len(json.dumps(re.findall(r\"\\w+\", t.decode()))), sqlite3.connect(\":memory:\").execute(\"select 6 * 7\").fetchall(), x.parseString(\"<a>b</a>\").toxml(), ctypes.CDLL(None).strlen(b\"abc\"))'",
+    ),
+    (
+        "perl",
+        r#"perl -MPOSIX -ne '$n{lc $_}++ for /\w+/g; END { printf "%s %d\n", $_, POSIX::floor($n{$_} / 2) for sort keys %n }' text"#,
+    ),
+    (
+        "sqlite3",
+        "sqlite3 :memory: 'create table t as with recursive c(x) as (select 1 union all select x + 1 from c limit 5000) select x, hex(x * x) y from c; create index i on t(y); select count(*), max(y), length(group_concat(y)) from t'",
+    ),
+    (
+        "openssl",
+        "sh -c 'openssl genpkey -algorithm ed25519 -out key; openssl req -x509 -key key -subj /CN=a -out c; openssl verify -CAfile c c; openssl enc -aes-128-ctr -K 00112233445566778899aabbccddeeff -iv 00112233445566778899aabbccddeeff -in text | openssl sha256'",
+    ),
+    ("curl", r#"curl -q -s "file://$PWD/text""#),
+    ("tar", "sh -c 'tar czf t.tgz text; tar tzf t.tgz; tar xzOf t.tgz'"),
+    ("gcc", r#"sh -c 'gcc -O2 -c "$CHECKOUT/examples/inventory.c" -w; cksum inventory.o'"#),
+];
+
+fn compile(name: &str, flags: &str, source: &str) -> String {
+    format!(
+        "gcc -g -w -pthread {flags} -o {name} -x c - <<'END'\n#include <stdlib.h>\n#include <unistd.h>\n{source}\nEND\n"
+    )
+}
+
+const FAULTY: &str = "int main(void) { void *volatile p = malloc(8); free(p); free(p); return 0; }";
+
+/// Several of them really leak, so leaks are left out.
+#[test]
+fn real_programs_give_their_native_output_and_no_finding() {
+    let shell = Shell::new();
+    shell.succeeds(r#"cat "$CHECKOUT"/docs/*.md >text"#);
+    for (name, command) in REAL_WORK {
+        let native = shell.succeeds(command);
+        assert!(!native.is_empty(), "{name}");
+        assert_eq!(shell.succeeds(&format!("memtether run --light --leaks=no {command}")), native, "{name}");
+    }
+}
+
+#[test]
+fn what_cannot_be_watched_is_refused_or_named() {
+    let shell = Shell::new();
+    shell.succeeds(
+        &(compile("static", "-static", "int main(void) {}") + "printf '#!./static\\n' >script; chmod +x script"),
+    );
+    for flag in ["--light", "--tool=heap"] {
+        shell.fails(&format!("memtether run {flag} ./static"), &["./static is statically linked"]);
+    }
+    shell.fails("memtether run --light ./script", &["./static is statically linked"]);
+    shell.fails("echo text >plain; memtether run --light ./plain", &["neither a program nor a script"]);
+    shell.fails("memtether run --light ./absent", &["./absent does not exist"]);
+    // Only root can give a file away, and root gains nothing from its own.
+    let privileged = r#"if [ "$(id -u)" = 0 ]; then cp /bin/true p; chown 1 p; chmod u+s p; else ln -s /bin/su p; fi"#;
+    shell.fails(&format!("{privileged}; memtether run --light ./p"), &["./p is set-uid"]);
+    assert!(
+        shell.succeeds("PATH=.:$PATH memtether run --light --leaks=no env static").contains("static is not checked")
+    );
+    assert!(shell.succeeds("memtether run --light --leaks=no env -i /bin/true").contains("/bin/true is not checked"));
+}
+
+#[test]
+fn children_keep_their_status_and_count_toward_the_first_process() {
+    let shell = Shell::new();
+    shell.succeeds(&compile("faulty", "", FAULTY));
+    let run =
+        |flags: &str| format!("TMPDIR=$PWD memtether run --light --leaks=no {flags} sh -c './faulty; echo status $?'");
+    shell.fails(&run(""), &["error[double-free]", "status 0"]);
+    assert!(shell.succeeds(&run("--trace-children=no")).contains("status 134"));
+    assert_eq!(shell.succeeds("ls"), "faulty\n");
+    let spaced = r#"ln -s "$MEMTETHER_DATA_DIR" 'a b'; MEMTETHER_DATA_DIR='a b' "#;
+    shell.fails(&format!("{spaced}{}", run("")), &["error[double-free]"]);
+}
+
+#[test]
+fn the_heap_profile_has_the_exact_peak_by_stack() {
+    let source = "void *small(void) { return malloc(100); }
+void *large(void *p) { return realloc(p, 70001); }
+int main(void) {
+    void *kept[50];
+    for (int i = 0; i < 9000; i++) free(malloc(3000));
+    for (int i = 0; i < 50; i++) kept[i] = small();
+    free(large(kept[0]));
+    for (int i = 0; i < 600; i++) small();
+}";
+    let shell = Shell::new();
+    let table =
+        shell.succeeds(&(compile("program", "", source) + "memtether run --tool=heap --out-file='a b/heap' ./program"));
+    assert!(
+        table.contains("peak was 74,901 bytes; 9,651 allocations") && table.contains("9,001 were short-lived"),
+        "{table}"
+    );
+    assert!(table.contains("70001            1            1  large (<stdin>:4) < main (<stdin>:9)"), "{table}");
+    let peak = shell.succeeds("grep -A5 '=peak' 'a b/heap' | sed 's/0x[0-9A-F]*: //'");
+    let expected = "heap_tree=peak
+n2: 74901 (heap allocation functions) malloc/new/new[], --alloc-fns, etc.
+ n1: 70001 large (<stdin>:4)
+  n0: 70001 main (<stdin>:9)
+ n1: 4900 small (<stdin>:3)
+  n0: 4900 main (<stdin>:8)
+";
+    assert_eq!(peak, expected);
+    assert!(shell.succeeds("ms_print 'a b/heap'").contains("(70,001B)"));
+}
