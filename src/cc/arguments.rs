@@ -194,6 +194,6 @@ mod tests {
     fn a_check_that_we_lack_is_refused() {
         let error = |line| read(line).err().unwrap().to_string();
         assert_eq!(error("--checks=adress"), "--checks: there is no check `adress`; did you mean `address`?");
-        assert!(error("-fsanitize=thread").contains("not supported"));
+        assert!(error("-fsanitize=dataflow").contains("not supported"));
     }
 }

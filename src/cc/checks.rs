@@ -10,16 +10,18 @@ pub enum Check {
     Uninit,
     Leak,
     Undefined,
+    Thread,
     PointerRange,
     PointerPair,
     Type,
 }
 
-const NAMES: [(&str, Check); 7] = [
+const NAMES: [(&str, Check); 8] = [
     ("address", Check::Address),
     ("uninit", Check::Uninit),
     ("leak", Check::Leak),
     ("undefined", Check::Undefined),
+    ("thread", Check::Thread),
     ("pointer-range", Check::PointerRange),
     ("pointer-pair", Check::PointerPair),
     ("type", Check::Type),
@@ -36,6 +38,7 @@ const SANITIZERS: &[(&str, &[Check])] = &[
     ("undefined", &[Check::Undefined]),
     ("pointer-compare", &[Check::PointerPair]),
     ("pointer-subtract", &[Check::PointerPair]),
+    ("thread", &[Check::Thread]),
 ];
 
 /// Beginnings of the names of UBSan's checks that `-fsanitize=undefined` leaves out.
@@ -45,11 +48,10 @@ const EXTRA_PARTS: &[&str] = &["unsigned-", "implicit-", "integer", "nullability
 const CLANGS_OWN: &[&str] = &["fuzzer", "cfi", "kcfi", "safe-stack", "shadow-call-stack"];
 
 /// Sanitizers with a runtime of their own, which cannot share a process with ours.
-const UNSUPPORTED: &[&str] =
-    &["thread", "dataflow", "type", "realtime", "numerical", "scudo", "kernel-address", "kernel-memory"];
+const UNSUPPORTED: &[&str] = &["dataflow", "type", "realtime", "numerical", "scudo", "kernel-address", "kernel-memory"];
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Checks(u8);
+pub struct Checks(u16);
 
 impl Checks {
     const ALL: Self = Self((1 << NAMES.len()) - 1);

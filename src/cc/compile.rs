@@ -10,6 +10,9 @@ pub fn before_users_flags(checks: Checks) -> Vec<&'static str> {
     if checks.contains(Check::Address) {
         flags.extend(AS_ADDRESS_SANITIZER);
     }
+    if checks.contains(Check::Thread) {
+        flags.extend(AS_THREAD_SANITIZER);
+    }
     flags
 }
 
@@ -23,6 +26,14 @@ pub const AFTER_USERS_FLAGS: &[&str] = &["-fno-omit-frame-pointer", "-fno-optimi
 const AS_ADDRESS_SANITIZER: &[&str] = &[
     "-Xclang", "-fsanitize=address", "-D__SANITIZE_ADDRESS__=1",
     "-mllvm", "-asan-globals=0", "-mllvm", "-asan-constructor-kind=none", "-mllvm", "-asan-destructor-kind=none",
+];
+
+/// Likewise for TSan. This also keeps the optimiser from adding loads that the source does not make.
+#[rustfmt::skip]
+const AS_THREAD_SANITIZER: &[&str] = &[
+    "-Xclang", "-fsanitize=thread", "-D__SANITIZE_THREAD__=1",
+    "-mllvm", "-tsan-instrument-atomics=0", "-mllvm", "-tsan-instrument-func-entry-exit=0",
+    "-mllvm", "-tsan-instrument-memintrinsics=0",
 ];
 
 /// Has the front end make UBSan's checks, which the pass then points at our runtime. They go after the user's flags.

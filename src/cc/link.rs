@@ -5,8 +5,10 @@ use std::fs;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
+use memtether_abi::races;
 
+use super::checks::{Check, Checks};
 use super::clang::{Clang, output_of};
 use crate::data::{REPORTER, create_once};
 
@@ -16,30 +18,48 @@ pub enum Linkage {
     Static,
 }
 
-pub fn flags(linkage: Linkage, clang: &Clang, data: &Path) -> Result<Vec<OsString>> {
+pub fn flags(linkage: Linkage, checks: Checks, clang: &Clang, data: &Path) -> Result<Vec<OsString>> {
     let flags = match linkage {
-        Linkage::Dynamic => dynamic(data)?,
+        Linkage::Dynamic => dynamic(data, checks.contains(Check::Thread).then(|| jumps(clang, data)).transpose()?)?,
+        Linkage::Static if checks.contains(Check::Thread) => {
+            bail!("the thread checks cannot be linked with -static: they step into the calls of the shared C library")
+        }
         Linkage::Static => fully_static(clang, data)?,
     };
     // `-Wl,` would split a path at its commas.
     Ok(flags.into_iter().flat_map(|flag| ["-Xlinker".into(), flag]).collect())
 }
 
-fn dynamic(data: &Path) -> Result<Vec<OsString>> {
+fn dynamic(data: &Path, first: Option<PathBuf>) -> Result<Vec<OsString>> {
     ensure!(
         !data.as_os_str().as_bytes().contains(&b':'),
         "a run path cannot hold the colon in {}; set MEMTETHER_DATA_DIR to another directory",
         data.display()
     );
-    let runtime = data.join("libmemtether.so").into();
-    Ok(vec![
-        "--push-state".into(),
-        "--no-as-needed".into(),
-        runtime,
-        "--pop-state".into(),
-        "-rpath".into(),
-        data.into(),
-    ])
+    let libraries = first.into_iter().chain([data.join("libmemtether.so")]).map(OsString::from);
+    let after = ["--pop-state".into(), "-rpath".into(), data.into()];
+    Ok(["--push-state".into(), "--no-as-needed".into()].into_iter().chain(libraries).chain(after).collect())
+}
+
+/// The library that leads the calls of the thread library, and ThreadSanitizer's annotations, to the runtime.
+fn jumps(clang: &Clang, data: &Path) -> Result<PathBuf> {
+    const NAME: &str = "libmemtether-threads.so";
+    let library = data.join(NAME);
+    create_once(&library, |output| {
+        let jump = |name: &str, first: &str, target: &str| {
+            format!(
+                ".globl {name}\n.type {name}, @function\n{name}: {first}\njmp *__memtether_{target}@GOTPCREL(%rip)\n"
+            )
+        };
+        let functions = races::FUNCTIONS.iter().enumerate();
+        let functions = functions.map(|(index, (name, _))| jump(name, &format!("mov ${index}, %r11d"), "intercept"));
+        let aliases = races::ALIASES.iter().flat_map(|(target, names)| names.split(' ').map(|it| jump(it, "", target)));
+        let source = library.with_extension("s");
+        fs::write(&source, functions.chain(aliases).collect::<String>())?;
+        let flags = ["-shared", "-nostdlib", "-Wa,--noexecstack", &format!("-Wl,-soname,{NAME}"), "-o"];
+        output_of(clang.command().args(flags).arg(output).arg(source)).map(drop)
+    })?;
+    Ok(library)
 }
 
 fn fully_static(clang: &Clang, data: &Path) -> Result<Vec<OsString>> {

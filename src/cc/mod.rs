@@ -30,7 +30,8 @@ Usage: memtether cc  [--checks=LIST] CLANG-ARGUMENTS
 
   --checks=LIST   Only some of address, uninit, leak and undefined. The default is all four.
                   pointer-range, pointer-pair and type are stricter: --checks=default,type.
-                  -fsanitize=address, memory, leak and undefined choose checks too.
+                  thread, the race checks, may be listed alone or with them. Give it when linking too.
+                  -fsanitize=address, memory, leak, undefined and thread choose checks too.
 
 Environment:
   MEMTETHER_CLANG      The clang to use, instead of the newest on PATH.
@@ -70,7 +71,7 @@ fn drive(mode: &str, arguments: Vec<OsString>) -> Result<ExitCode> {
         command.env("MEMTETHER_CHECKS", request.checks.to_string());
     }
     if let Some(linkage) = request.linkage {
-        before.extend(link::flags(linkage, &clang, &data)?);
+        before.extend(link::flags(linkage, request.checks, &clang, &data)?);
     }
     command.args(maybe_unused(before)).args(request.flags).args(maybe_unused(after)).args(request.operands);
     Err(command.exec()).with_context(|| format!("cannot start {clang}"))

@@ -51,5 +51,7 @@ pub mod locals {
 pub mod thread {
     /// For each class of locals, the id of the slot to try next.
     pub const CURSORS: usize = 0;
-    pub const SIZE: usize = CURSORS + super::locals::CLASSES * size_of::<u32>();
+    /// See [`crate::races`]. The word after it is the runtime's.
+    pub const RACE_KEY: usize = CURSORS + super::locals::CLASSES * size_of::<u32>();
+    pub const SIZE: usize = RACE_KEY + 16;
 }

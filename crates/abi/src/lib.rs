@@ -11,6 +11,7 @@ extern crate alloc;
 
 pub mod layout;
 pub mod operation;
+pub mod races;
 mod record;
 pub mod shape;
 mod stamp;
@@ -114,6 +115,7 @@ impl Checks {
     pub const UNINIT: Self = Self(2);
     pub const LEAK: Self = Self(4);
     pub const UNDEFINED: Self = Self(8);
+    pub const THREAD: Self = Self(16);
     pub const POINTER_RANGE: Self = Self(1 << 8);
     pub const POINTER_PAIR: Self = Self(1 << 9);
     pub const TYPE: Self = Self(1 << 10);

@@ -7,6 +7,7 @@ extern crate alloc;
 pub mod heap;
 pub mod raw;
 mod stored;
+pub mod threads;
 pub mod undefined;
 
 pub use stored::{Address, Block, Call, Finding, Frame, Leak, Related};

@@ -124,6 +124,7 @@ pub enum Event {
         operation: crate::undefined::Operation,
         values: [u128; 3],
     },
+    Threads(alloc::boxed::Box<crate::threads::Event>),
     /// A broken rule that its checker has put in words: a contract's, or the language's.
     Rule {
         message: String,

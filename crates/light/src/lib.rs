@@ -87,7 +87,7 @@ impl Host for Light {
     }
 
     #[inline(always)]
-    fn block_ending(&self, slot: Slot) {
+    fn block_ending(&self, slot: Slot, _: memtether_checker::stacks::Caller) {
         if profile::is_on() {
             profile::record_release(slot);
         }

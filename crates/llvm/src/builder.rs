@@ -146,6 +146,10 @@ impl Builder {
         LLVMBuildExtractElement(self.raw, vector, index, UNNAMED)
     }
 
+    pub fn field(&self, aggregate: Value, index: u32) -> Value {
+        LLVMBuildExtractValue(self.raw, aggregate, index, UNNAMED)
+    }
+
     pub fn copy(&self, to: Value, from: Value, size: Value, alignment: u64) -> Value {
         LLVMBuildMemCpy(self.raw, to, alignment as u32, from, alignment as u32, size)
     }

@@ -155,6 +155,10 @@ unsafe extern "C" {
     pub safe fn LLVMGetVolatile(access: Value) -> i32;
     pub safe fn LLVMSetVolatile(access: Value, volatile: i32);
     pub safe fn LLVMGetOrdering(access: Value) -> u32;
+    pub safe fn LLVMGetCmpXchgSuccessOrdering(exchange: Value) -> u32;
+    pub safe fn LLVMGetCmpXchgFailureOrdering(exchange: Value) -> u32;
+    pub safe fn LLVMIsAtomicSingleThread(access: Value) -> i32;
+    pub safe fn LLVMGetInlineAsmAsmString(assembly: Value, length: &mut usize) -> Text;
     pub safe fn LLVMGetIsDisjoint(or: Value) -> i32;
     pub safe fn LLVMGetICmpPredicate(compare: Value) -> u32;
 
@@ -187,6 +191,7 @@ unsafe extern "C" {
     pub safe fn LLVMBuildStore(builder: Opaque, value: Value, pointer: Value) -> Value;
     pub safe fn LLVMBuildGEP2(builder: Opaque, ty: Type, pointer: Value, indices: *const Value, count: u32, name: Name) -> Value;
     pub safe fn LLVMBuildExtractElement(builder: Opaque, vector: Value, index: Value, name: Name) -> Value;
+    pub safe fn LLVMBuildExtractValue(builder: Opaque, aggregate: Value, index: u32, name: Name) -> Value;
     pub safe fn LLVMBuildMemCpy(builder: Opaque, to: Value, to_align: u32, from: Value, from_align: u32, size: Value) -> Value;
     pub safe fn LLVMBuildCall2(builder: Opaque, ty: Type, callee: Value, arguments: *const Value, count: u32, name: Name) -> Value;
     pub safe fn LLVMBuildInvoke2(builder: Opaque, ty: Type, callee: Value, arguments: *const Value, count: u32,

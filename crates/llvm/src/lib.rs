@@ -20,7 +20,7 @@ pub use debug::{DebugFacts, DebugNode};
 pub use function::{Attribute, Block, Place};
 pub use module::{Linkage, Module};
 pub use types::{Type, TypeKind};
-pub use value::{Location, MetadataKind, Opcode, Value, ValueKind};
+pub use value::{Location, MetadataKind, Opcode, Ordering, Value, ValueKind};
 
 /// The points in clang's pipeline at which the bridge calls `memtether_run`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -213,6 +213,10 @@ impl Value {
         }
     }
 
+    pub fn is_constant_global(self) -> bool {
+        LLVMIsGlobalConstant(self) != 0
+    }
+
     pub fn is_thread_local(self) -> bool {
         LLVMIsThreadLocal(self) != 0
     }

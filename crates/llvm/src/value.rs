@@ -27,6 +27,8 @@ numbered!(Opcode {
     Freeze = 68,
 });
 
+numbered!(Ordering { Acquire = 4, Release = 5, AcquireRelease = 6, Sequential = 7 });
+
 impl Value {
     pub fn kind(self) -> ValueKind {
         ValueKind::from_number(LLVMGetValueKind(self))
@@ -164,6 +166,26 @@ impl Value {
 
     pub fn is_atomic(self) -> bool {
         LLVMGetOrdering(self) != 0
+    }
+
+    /// Of a fence, or an access other than a compare-and-exchange.
+    pub fn ordering(self) -> Ordering {
+        Ordering::from_number(LLVMGetOrdering(self))
+    }
+
+    /// Of a compare-and-exchange, when it succeeds and when it fails.
+    pub fn exchange_orderings(self) -> [Ordering; 2] {
+        [LLVMGetCmpXchgSuccessOrdering(self), LLVMGetCmpXchgFailureOrdering(self)].map(Ordering::from_number)
+    }
+
+    /// Of a fence.
+    pub fn is_for_signals_only(self) -> bool {
+        LLVMIsAtomicSingleThread(self) != 0
+    }
+
+    pub fn assembly_text(self) -> Option<&'static [u8]> {
+        let mut length = 0;
+        (self.kind() == ValueKind::Assembly).then(|| bytes(LLVMGetInlineAsmAsmString(self, &mut length), length))
     }
 
     pub fn volatile(self) -> Self {

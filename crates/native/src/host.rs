@@ -3,7 +3,7 @@
 use alloc::{boxed::Box, vec::Vec};
 use core::ops::Range;
 use memtether_checker::descriptor::Descriptor;
-use memtether_checker::{heap::Slot, stacks::StackId};
+use memtether_checker::{heap::Slot, stacks::Caller, stacks::StackId};
 use memtether_sys::{Errno, lock::RawLock};
 
 use crate::thread::State;
@@ -61,7 +61,7 @@ pub trait Host: Sync {
     fn block_made(&self, _slot: Slot) {}
 
     /// The program is about to free or resize a live block.
-    fn block_ending(&self, _slot: Slot) {}
+    fn block_ending(&self, _slot: Slot, _caller: Caller) {}
 
     fn checks_leaks(&self) -> bool {
         true

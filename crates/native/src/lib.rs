@@ -25,6 +25,8 @@ pub use host::Host;
 use host::host;
 pub use libc::errno;
 pub use replaced::malloc::is_free;
+#[cfg(not(feature = "static-link"))]
+pub use {libc::next_version, replaced::process::pthread_create};
 
 #[cfg(feature = "standalone")]
 mod standalone {

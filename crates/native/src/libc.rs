@@ -92,7 +92,7 @@ pub fn sample_block() -> usize {
 }
 
 #[cfg(not(feature = "static-link"))]
-pub use dynamic::{first_definition, next_definition};
+pub use dynamic::{first_definition, next_definition, next_version};
 
 /// Names end in a null byte. The result is zero if there is no such symbol.
 #[cfg(not(feature = "static-link"))]
@@ -102,11 +102,19 @@ mod dynamic {
 
     unsafe extern "C" {
         safe fn dlsym(handle: isize, name: *const u8) -> usize;
+        safe fn dlvsym(handle: isize, name: *const u8, version: *const core::ffi::c_char) -> usize;
     }
 
     pub fn first_definition(name: &str) -> usize {
         // `dlsym` goes by its return address, so this must not be a tail call.
         core::hint::black_box(dlsym(RTLD_DEFAULT, name.as_ptr()))
+    }
+
+    pub fn next_version(name: &str, version: Option<&core::ffi::CStr>) -> usize {
+        version.map_or_else(
+            || next_definition(name),
+            |it| core::hint::black_box(dlvsym(RTLD_NEXT, name.as_ptr(), it.as_ptr())),
+        )
     }
 
     pub fn next_definition(name: &str) -> usize {

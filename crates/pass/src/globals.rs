@@ -118,6 +118,9 @@ impl Globals {
         let count = unit.number(self.rows.len());
         let checks = unit.small_number(unit.checks.0);
         hook(unit, Entry::Register, &[checks, table, count, strays, unit.number(stray_count)]).run_at_load(PRIORITY);
+        if unit.checks.has(Checks::THREAD) {
+            hook(unit, Entry::RegisterThreads, &[]).run_at_load(PRIORITY);
+        }
         if !self.rows.is_empty() {
             hook(unit, Entry::Unregister, &[table, count]).run_at_unload(PRIORITY);
         }

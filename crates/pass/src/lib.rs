@@ -12,6 +12,7 @@ mod library;
 mod locals;
 mod optimized;
 mod pointers;
+mod races;
 mod runtime;
 mod simplified;
 mod source;

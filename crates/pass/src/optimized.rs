@@ -29,8 +29,9 @@ pub fn run(unit: &Unit) {
         function.remove(Place::Function, unit.attributes.memory);
         function.remove(Place::Function, unit.attributes.speculatable);
     }
-    // ASan's pass comes next, and must find nothing to do.
+    // The sanitizers' passes come next, and must find nothing to do.
     unit.module.functions().for_each(|function| function.remove(Place::Function, unit.attributes.sanitize_address));
+    unit.module.functions().for_each(|function| function.remove(Place::Function, unit.attributes.sanitize_thread));
     globals.register(unit);
     crate::stubs::lower_slow_calls(unit);
 }
@@ -55,6 +56,9 @@ fn instrument(unit: &Unit, function: Value, globals: &Globals) {
     alignment.into_iter().for_each(|build| build(&mut guards));
     overwrites.into_iter().for_each(|overwrites| overwrites.stamp(unit));
     guards.finish();
+    if unit.checks.has(Checks::THREAD) {
+        crate::races::check(unit, function);
+    }
 }
 
 /// Makes sure that code can be put after each call that may throw.

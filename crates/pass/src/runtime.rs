@@ -85,6 +85,14 @@ entries! {
     CheckPair c"memtether_check_pair" "-ppw" Ordinary,
     CheckType c"memtether_check_type" "-pww" Ordinary,
     Declare c"memtether_declare" "-pp" Ordinary,
+    RegisterThreads c"__memtether_link_with_checks_thread_too" "-" Ordinary,
+    RaceAccess c"__memtether_race_access" "-ww" Ordinary,
+    RaceCall c"__memtether_race_call" "-ppwwi" Ordinary,
+    BeginAtomic c"__memtether_begin_atomic" "-ww" Ordinary,
+    FinishAtomic c"__memtether_finish_atomic" "-wi" Ordinary,
+    Fence c"__memtether_fence" "-i" Ordinary,
+    Acquire c"__memtether_acquire" "-w" Ordinary,
+    Release c"__memtether_release" "-w" Ordinary,
     Pin c"__memtether_pin" "-p" Marker,
 }
 

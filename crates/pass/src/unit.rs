@@ -59,6 +59,7 @@ named!(Attributes of Attribute {
     refuses_instrumentation "disable_sanitizer_instrumentation",
     returns_twice "returns_twice",
     sanitize_address "sanitize_address",
+    sanitize_thread "sanitize_thread",
     speculatable "speculatable",
     unsplit_coroutine "presplitcoroutine",
     unwind_table "uwtable",
@@ -90,11 +91,12 @@ impl Deref for Unit {
 }
 
 fn chosen_checks() -> Checks {
-    const NAMES: [(&str, Checks); 7] = [
+    const NAMES: [(&str, Checks); 8] = [
         ("address", Checks::ADDRESS),
         ("uninit", Checks::UNINIT),
         ("leak", Checks::LEAK),
         ("undefined", Checks::UNDEFINED),
+        ("thread", Checks::THREAD),
         ("pointer-range", Checks::POINTER_RANGE),
         ("pointer-pair", Checks::POINTER_PAIR),
         ("type", Checks::TYPE),

@@ -13,7 +13,7 @@ use memtether_finding::raw::Noticed;
 use memtether_native::{faults, readable};
 
 /// The pass embeds each contract, which starts with its own length.
-fn contract_at(address: usize) -> Option<Contract<'static>> {
+pub fn contract_at(address: usize) -> Option<Contract<'static>> {
     // SAFETY: only the contract's own bytes are read through the slice.
     Contract::from_bytes(unsafe { core::slice::from_raw_parts(address as *const u8, u16::MAX.into()) })
 }

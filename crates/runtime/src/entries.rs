@@ -166,7 +166,7 @@ slow_paths! {
 ///
 /// # Safety
 /// It must have that many rows.
-unsafe fn table<'a, T>(rows: *const T, count: usize) -> &'a [T] {
+pub unsafe fn table<'a, T>(rows: *const T, count: usize) -> &'a [T] {
     // SAFETY: the caller's promise.
     if count == 0 { &[] } else { unsafe { core::slice::from_raw_parts(rows, count) } }
 }

@@ -1,11 +1,11 @@
 //! What the checker and the replaced functions ask of this runtime.
 
-use crate::{locals, shadow, stamps, strays, thread, trampoline};
+use crate::{locals, races, shadow, stamps, strays, thread, trampoline};
 use alloc::{vec, vec::Vec};
 use core::ops::Range;
 use core::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use memtether_abi::{Checks, Id, layout};
-use memtether_checker::{Engine, descriptor::Descriptor, fences, heap::Slot, stacks::StackId};
+use memtether_checker::{Engine, descriptor::Descriptor, fences, heap::Slot, stacks::Caller, stacks::StackId};
 use memtether_native::{self as native, Host};
 use memtether_sys::{Errno, lock::RawLock};
 
@@ -31,10 +31,17 @@ native::install_host!(Compiled);
 
 impl Engine for Compiled {
     fn own_memory(&self, visit: &mut dyn FnMut(Range<usize>)) {
-        shadow::reserved().iter().cloned().chain([strays::memory()]).filter(|it| !it.is_empty()).for_each(visit);
+        shadow::reserved()
+            .iter()
+            .cloned()
+            .chain([strays::memory()])
+            .filter(|it| !it.is_empty())
+            .chain(memtether_races::own_memory())
+            .for_each(visit);
     }
 
     fn ownership_changed(&self, range: Range<usize>) {
+        memtether_races::forget(range.clone());
         shadow::forget(range);
     }
 
@@ -72,7 +79,7 @@ impl Host for Compiled {
     }
 
     fn reserved_bytes(&self) -> usize {
-        shadow::RANGE.len()
+        shadow::RANGE.len() + memtether_races::own_memory().map(|it| it.len()).sum::<usize>()
     }
 
     fn is_forbidden(&self, address: usize) -> bool {
@@ -97,7 +104,25 @@ impl Host for Compiled {
     }
 
     fn locks(&self) -> Vec<&'static RawLock> {
-        vec![strays::lock()]
+        [vec![strays::lock()], races::locks()].concat()
+    }
+
+    #[inline(always)]
+    fn block_made(&self, slot: Slot) {
+        if memtether_races::has_threads() {
+            races::block_made(slot.bytes());
+        }
+    }
+
+    #[inline(always)]
+    fn block_ending(&self, slot: Slot, caller: Caller) {
+        if memtether_races::is_started() {
+            races::block_ending(slot.bytes(), caller);
+        }
+    }
+
+    fn forked(&self) {
+        races::forked();
     }
 
     fn checks_leaks(&self) -> bool {

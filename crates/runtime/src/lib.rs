@@ -11,6 +11,7 @@ mod globals;
 mod host;
 mod judge;
 mod locals;
+mod races;
 mod sanitizers;
 mod shadow;
 mod stamps;

@@ -111,6 +111,20 @@ impl Ring {
 }
 
 impl Rings {
+    /// The memory of its slots, a row at a time.
+    pub fn rows(&self) -> impl Iterator<Item = Range<usize>> {
+        self.by_class.iter().enumerate().flat_map(|(class, ring)| {
+            let mut slots = ring.lap(ring.first.get()).map(|slot| slot.start.get()).peekable();
+            core::iter::from_fn(move || {
+                let mut row = slots.peek().map(|&start| start..start)?;
+                while slots.next_if_eq(&row.end).is_some() {
+                    row.end += locals::slot_size(class);
+                }
+                Some(row)
+            })
+        })
+    }
+
     fn taken(&self) -> impl Iterator<Item = &'static Descriptor> {
         self.by_class.iter().flat_map(Ring::taken)
     }

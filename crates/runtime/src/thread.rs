@@ -22,7 +22,9 @@ global_asm!(
     ".hidden memtether_thread",
     "memtether_thread:",
     ".fill {classes}, 4, {no_slot}",
+    ".zero {races}",
     ".popsection",
+    races = const size_of::<crate::races::Local>(),
     classes = const CLASSES,
     no_slot = const Id::NO_SLOT.0,
 );
@@ -30,9 +32,10 @@ global_asm!(
 #[repr(C)]
 struct Local {
     cursors: [Cell<Id>; CLASSES],
+    races: crate::races::Local,
 }
 
-const _: () = assert!(size_of::<Local>() == field::SIZE);
+const _: () = assert!(size_of::<Local>() == field::SIZE && core::mem::offset_of!(Local, races) == field::RACE_KEY);
 
 #[derive(Default)]
 #[repr(C)]
@@ -73,6 +76,16 @@ fn local() -> &'static Local {
     }
 }
 
+#[inline(always)]
+pub fn races() -> &'static crate::races::Local {
+    &local().races
+}
+
+/// The thread pointer, which is also glibc's `pthread_t`.
+pub fn pointer() -> usize {
+    (core::ptr::from_ref(local()) as usize).wrapping_sub(offset())
+}
+
 pub fn cursors() -> &'static [Cell<Id>; CLASSES] {
     &local().cursors
 }
@@ -103,6 +116,7 @@ pub fn own() -> &'static State {
 
 pub fn end(state: &'static shared::State) {
     let state = whole(state);
+    crate::races::end(state);
     cursors().iter().for_each(|cursor| cursor.set(Id::NO_SLOT));
     state.locals.release_anchored_in(state.checker.stack());
     state.thread_locals.take().into_iter().for_each(|variable| ranges::open().remove(variable));

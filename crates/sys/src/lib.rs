@@ -11,6 +11,7 @@ pub mod file;
 pub mod lock;
 pub mod maps;
 pub mod memory;
+pub mod mutex;
 pub mod once;
 pub mod preloading;
 pub mod process;

@@ -52,6 +52,20 @@ fn record_by_walking(thread: &Thread, caller: Caller, function: Function, memo: 
     stack
 }
 
+/// Stores the calls that led to an instruction, which every instruction of its function shares.
+#[inline]
+pub fn record_callers(thread: &Thread, at: Caller) -> StackId {
+    walk::callers(thread, at).next().map_or(StackId(0), |caller| record(thread, caller, Function::Malloc))
+}
+
+/// Stores the stack of an instruction, given the calls that led to it.
+pub fn record_within(callers: StackId, address: usize) -> StackId {
+    let (mut room, count) = ([address; DEEPEST + 1], callers.addresses().len() + 1);
+    room[1..count].copy_from_slice(callers.addresses());
+    let hash = room[..count].iter().fold(0, |hash, &address| walk::mix(hash, address));
+    depot::intern(&room[..count], hash, Function::Malloc, modules::generation())
+}
+
 /// An address inside each of the innermost calls.
 pub fn addresses(thread: &Thread, caller: Caller, depth: usize) -> alloc::vec::Vec<usize> {
     walk::walk(thread, caller, &mut [MaybeUninit::uninit(); DEEPEST][..depth.min(DEEPEST)]).0.to_vec()

@@ -28,7 +28,7 @@ pub fn release(caller: Caller, function: Function, address: usize, sized: Option
             |state| {
                 let call = Call { thread: &state.checker, caller, function };
                 if let Some(slot) = call.check_release(address, sized) {
-                    host().block_ending(slot);
+                    host().block_ending(slot, caller);
                     let stack = call.stack();
                     host().block_freeing(slot, stack);
                     call.release(slot, stack);
@@ -61,7 +61,7 @@ fn resize_block(caller: Caller, address: usize, size: usize) -> usize {
         return 0;
     }
     let old = heap::slot_at(address).filter(|slot| slot.is_live() && slot.start() == address);
-    old.inspect(|&old| host().block_ending(old));
+    old.inspect(|&old| host().block_ending(old, caller));
     match thread::with(|state| {
         Call { thread: &state.checker, caller, function: Function::Realloc }.reallocate(address, size)
     }) {

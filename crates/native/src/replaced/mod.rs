@@ -4,4 +4,4 @@ pub mod limits;
 pub mod malloc;
 mod mapping;
 pub mod operators;
-mod process;
+pub mod process;

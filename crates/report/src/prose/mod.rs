@@ -4,6 +4,7 @@ mod access;
 mod damage;
 mod leak;
 mod release;
+mod threads;
 mod undefined;
 mod unwritten;
 
@@ -45,6 +46,7 @@ pub fn symbolize(raw: &RawFinding, symbols: &mut Symbolizer<'_>) -> Finding {
             let (message, stack) = ("the block's fences were last seen whole here".into(), symbols.stack(last_whole));
             finding.related.extend((!stack.is_empty()).then_some(Related { message, stack }));
         }
+        Event::Threads(event) => threads::symbolize(&mut finding, event, symbols),
         Event::Unwritten(usage) => finding.usage = Some(*usage),
         &Event::Leak { class, blocks, bytes, indirect_blocks, indirect_bytes, ref lost } => {
             let how = lost.as_ref().map(|loss| loss.how);
@@ -101,6 +103,7 @@ pub fn describe(finding: &mut Finding, raw: &RawFinding, sources: &mut Sources) 
         Event::StackOverflow { limit } => stack_overflow(finding, *limit),
         Event::Unwritten(usage) => unwritten::describe(finding, *usage),
         Event::Damage { noticed, .. } => damage::describe(finding, *noticed),
+        Event::Threads(_) => threads::describe(finding),
         Event::Leak { .. } => leak::describe(finding),
         Event::Undefined { operation, values } => undefined::describe(finding, operation, *values),
         Event::Rule { message } => Words::new(message.clone()),

@@ -37,6 +37,12 @@ impl<'a> Symbolizer<'a> {
         Self { complete, ..self }
     }
 
+    /// The variable at an address in a module: its name, the address's offset in it, and its size.
+    pub(crate) fn variable(&mut self, place: raw::Frame) -> Option<(String, u64, u64)> {
+        let path = Path::new(OsStr::from_bytes(&self.modules.get(place.module? as usize)?.path));
+        self.opened.entry(place.module?).or_insert_with(|| Module::open(path)).variable(place.address)
+    }
+
     /// A stack with its inlined frames, and without the checker's.
     pub fn stack(&mut self, raw_stack: &[raw::Frame]) -> Vec<Frame> {
         let mut stack: Vec<Frame> = Vec::new();

@@ -61,6 +61,13 @@ impl Module {
         frames
     }
 
+    pub fn variable(&self, address: u64) -> Option<(String, u64, u64)> {
+        let (name, start, size) = self.symbols().around(address)?;
+        // Compilers tell the static variables of C functions apart as `function.name` or `name.1`.
+        let name = name.split('@').next()?.rsplit('.').find(|part| part.parse::<u32>().is_err())?;
+        Some((readable(name), address - start, size))
+    }
+
     fn dwarf_frames(&self, address: u64) -> Option<Vec<Frame>> {
         let file = self.debug_file.as_ref()?;
         let loader = self.dwarf.get_or_init(|| Loader::new_with_sup(&file.path, file.supplement.as_ref()).ok());
@@ -127,7 +134,7 @@ fn as_debug_file(path: &Path, file: &Elf<'_>) -> Option<DebugFile> {
         .then(|| DebugFile { path: path.into(), supplement: supplement.filter(|file| file.exists()) })
 }
 
-/// The functions of a symbol table, sorted by address.
+/// The functions and variables of a symbol table, sorted by address.
 #[derive(Default)]
 struct Symbols {
     functions: Vec<Function>,
@@ -148,7 +155,9 @@ impl Symbols {
         let table = sections.iter().find(|section| section.sh_type(LE) == section_type)?;
         let names = sections.section(table.link(LE)).ok()?.data(LE, data).ok()?.to_vec();
         let entries: &[elf::Sym64<LE>] = table.data_as_array(LE, data).ok()?;
-        let code = entries.iter().filter(|entry| [elf::STT_FUNC, elf::STT_GNU_IFUNC].contains(&entry.st_type()));
+        let code = entries
+            .iter()
+            .filter(|entry| [elf::STT_FUNC, elf::STT_GNU_IFUNC, elf::STT_OBJECT].contains(&entry.st_type()));
         let functions = code.filter(|entry| entry.st_size(LE) != 0).map(|entry| Function {
             start: entry.st_value(LE),
             size: entry.st_size(LE),
@@ -160,15 +169,19 @@ impl Symbols {
         Some(Self { functions, names })
     }
 
-    /// Of several names for one function, the one that programs call it by.
     fn at(&self, address: u64) -> Option<String> {
+        self.around(address).map(|(name, ..)| name)
+    }
+
+    /// Of several names for one thing, the one that programs call it by, with its start and size.
+    fn around(&self, address: u64) -> Option<(String, u64, u64)> {
         let earlier = &self.functions[..self.functions.partition_point(|function| function.start <= address)];
         let start = earlier.last()?.start;
         let aliases = earlier.iter().rev().take_while(|function| function.start == start);
         let named = aliases.filter(|function| address - start < function.size).filter_map(|function| {
             let name = self.names.get(function.name..)?.split(|&byte| byte == 0).next()?;
-            Some((function.is_local, name.starts_with(b"_"), name.len(), name))
+            Some((function.is_local, name.starts_with(b"_"), name.len(), name, function.size))
         });
-        named.min().map(|(.., name)| String::from_utf8_lossy(name).into_owned())
+        named.min().map(|(.., name, size)| (String::from_utf8_lossy(name).into_owned(), start, size))
     }
 }

@@ -136,6 +136,7 @@ fn block_history<'a>(
     let mut origin = match finding.kind {
         _ if freed.is_some() => Section::of_history("it was allocated here".into(), &block.allocated),
         Kind::Uninitialized => Section::of_origin("the value comes from", block),
+        Kind::DataRace | Kind::ThreadMisuse => Section::of_origin("the memory is in", block),
         _ if block.segment.is_none() => Section::of_origin("the array is", block),
         _ => Section::of_origin("the pointer comes from", block),
     };

@@ -1,8 +1,8 @@
-//! A lock that leaves signals alone. Our handlers only take note of a signal, so they never need one that is held.
+//! A lock that leaves signals alone, for code that no signal handler can enter again on the same thread.
 
+use crate::lock::RawLock;
 use core::cell::UnsafeCell;
 use core::ops::{Deref, DerefMut};
-use memtether_sys::lock::RawLock;
 
 pub struct Mutex<T> {
     raw: RawLock,
@@ -17,13 +17,18 @@ impl<T> Mutex<T> {
         Self { raw: RawLock::new(), value: UnsafeCell::new(value) }
     }
 
-    pub fn lock(&self) -> impl DerefMut<Target = T> {
+    pub const fn raw(&self) -> &RawLock {
+        &self.raw
+    }
+
+    #[inline]
+    pub fn lock(&self) -> Guard<'_, T> {
         self.raw.acquire();
         Guard(self)
     }
 }
 
-struct Guard<'a, T>(&'a Mutex<T>);
+pub struct Guard<'a, T>(&'a Mutex<T>);
 
 impl<T> Deref for Guard<'_, T> {
     type Target = T;
