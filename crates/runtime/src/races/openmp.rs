@@ -103,7 +103,7 @@ extern "C" fn task_create(parent: Data, _: usize, data: Data, _: u32, has_depend
     let inherited = Task::of(parent).0 & (Task::REGION | Task::ODD);
     let dependences = if has_dependences != 0 { Task::HAS_DEPENDENCES } else { 0 };
     data.inspect(|data| data.set(u64::from(SERIALS.fetch_add(1, Relaxed)) << 32 | inherited | dependences));
-    Task::of(data).own().map(release);
+    Task::of(data).own().into_iter().for_each(release);
 }
 
 extern "C" fn task_schedule(prior: Data, status: u32, next: Data) {
@@ -126,7 +126,7 @@ extern "C" fn task_schedule(prior: Data, status: u32, next: Data) {
             forget_task_memory();
         }
     }
-    next.own().map(acquire);
+    next.own().into_iter().for_each(acquire);
     if next.0 & Task::HAS_DEPENDENCES != 0 {
         acquire(next.key(Object::FinishedTasks));
     }
