@@ -249,3 +249,10 @@ pub fn is_legacy(instruction: &Instruction) -> bool {
 pub fn is_call(instruction: &Instruction) -> bool {
     matches!(instruction.code(), Code::Call_rel32_64 | Code::Call_rm64)
 }
+
+/// Whether it loads from below the red zone. Probes of the stack are stores, or leave no value.
+pub fn reads_below_stack(instruction: &Instruction) -> bool {
+    (instruction.mnemonic(), instruction.op1_kind()) == (Mnemonic::Mov, OpKind::Memory)
+        && (instruction.memory_base(), instruction.memory_index()) == (Register::RSP, Register::None)
+        && (instruction.memory_displacement64() as isize) < -(crate::step::RED_ZONE as isize)
+}

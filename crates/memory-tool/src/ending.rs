@@ -1,7 +1,7 @@
 //! The end of a process: leaks, crashes and the exit status.
 
 use crate::report::{self, Access};
-use crate::state::Local;
+use crate::state::{CALLEE_SAVED, Local, locations};
 use crate::step::RED_ZONE;
 use alloc::vec::Vec;
 use core::ops::Range;
@@ -13,17 +13,19 @@ use memtether_finding::raw::Event;
 use memtether_sys::{linux, process};
 use memtether_translator::{Reg, Signal, Thread, memory};
 
-/// `red_zone` is how much below the stack pointer may be in use.
-fn running(thread: &Thread, red_zone: usize) -> (Running, Range<usize>) {
-    let halves = thread.xmm().as_flattened().as_chunks().0.iter().map(|&word| usize::from_le_bytes(word));
-    let registers =
-        thread.registers().iter().copied().chain(halves).take(if red_zone == 0 { 16 } else { 48 }).collect();
-    let running = Running { thread_pointer: thread.fs_base, stack_pointer: thread[Reg::Rsp] - red_zone, registers };
-    (running, Local::of(thread).checker.stack())
+/// A thread that has been stopped may be anywhere. The one that is exiting is in a call, and needs fewer registers.
+fn running(thread: &Thread, is_exiting: bool) -> (Running, Range<usize>) {
+    let (stack_pointer, registers) = if is_exiting {
+        (thread[Reg::Rsp], locations(CALLEE_SAVED).map(|location| thread.registers()[location]).collect())
+    } else {
+        let halves = thread.xmm().as_flattened().as_chunks().0.iter().map(|&word| usize::from_le_bytes(word));
+        (thread[Reg::Rsp].saturating_sub(RED_ZONE), thread.registers().iter().copied().chain(halves).collect())
+    };
+    (Running { thread_pointer: thread.fs_base, stack_pointer, registers }, Local::of(thread).checker.stack())
 }
 
 pub fn exiting(thread: &mut Thread, others: &[&Thread], status: i32) -> i32 {
-    let threads: Vec<_> = others.iter().map(|other| running(other, RED_ZONE)).chain([running(thread, 0)]).collect();
+    let threads: Vec<_> = others.iter().map(|other| running(other, false)).chain([running(thread, true)]).collect();
     leaks::check_at_exit(Threads::Stopped(&threads));
     crate::hooks::heap::say_if_unused();
     reporter::close(status).unwrap_or(status)

@@ -12,7 +12,7 @@ use crate::state::{
 use crate::step::Step;
 use arithmetic::Operation;
 use memtether_translator::iced_x86::{FlowControl, Instruction, Mnemonic, Register};
-use memtether_translator::{Alu, Condition, Emitter, Mem, Reg, Size, Variant};
+use memtether_translator::{Alu, Condition, Emitter, Mem, Reg, Size, Variant, layout};
 
 pub fn instrument(code: &mut Emitter) {
     let (variant, instruction) = (code.variant(), code.instruction());
@@ -63,6 +63,10 @@ fn check(code: &mut Emitter, dirty: Variant, is_suspect: bool) -> Option<Variant
     let has_clean_address = effects::address_registers(instruction).all(|part| dirty & part.bit() == 0);
     match memory {
         MemoryUse::None if !touches_dirty => return Some(dirty & !usage.replaced),
+        MemoryUse::Plain(_) if effects::reads_below_stack(instruction) => {
+            code.hand_over(Step::run, Step::prepare(instruction, memory).as_argument());
+            return None;
+        }
         MemoryUse::Plain(access) if !touches_dirty && !is_suspect => {
             compare_with_zero(code, access, dirty | SUSPECT);
             return Some(dirty & !usage.replaced);
@@ -141,6 +145,9 @@ fn compare_with_zero(code: &mut Emitter, access: Access, otherwise: Variant) {
         let shadow = address(code, access.spot, Reg::Rcx).shadow();
         return store_zeros(code, shadow, access.size);
     }
+    if access.is_masked {
+        leave_if_wild(code, otherwise);
+    }
     if code.flags_are_live() {
         for (offset, size) in Size::pieces(access.size) {
             let shadow = address(code, access.spot, Reg::Rcx).shadow();
@@ -170,5 +177,21 @@ fn compare_with_zero(code: &mut Emitter, access: Access, otherwise: Variant) {
     }
     if instruction.mnemonic() == Mnemonic::Push {
         store_zeros(code, Mem::at(Reg::Rsp, instruction.stack_pointer_increment()).shadow(), access.size);
+    }
+}
+
+/// With an empty mask, any address will do, even one that has no shadow. Such an address has a bit set from bit 45 up.
+fn leave_if_wild(code: &mut Emitter, otherwise: Variant) {
+    const { assert!(layout::END == 1 << 45) };
+    for shift in [0, 3] {
+        let (address, mut shifted) = (code.address(Reg::Rcx), Mem::default());
+        shifted.index = Some((Reg::Rcx, shift));
+        code.borrow(Reg::Rcx);
+        code.lea(Reg::Rcx, address);
+        code.lea(Reg::Rcx, shifted);
+        code.raw(&[0x48, 0x0f, 0xc9]); // bswap rcx
+        code.load(Size::Word, Reg::Rcx, Reg::Rcx);
+        code.retry_unless_rcx_is_zero(otherwise);
+        code.restore();
     }
 }

@@ -12,7 +12,7 @@ use memtether_translator::{Image, Mutex, Role, Symbol, SymbolKind};
 /// How far the vector loads in an image can be believed.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Strings {
-    /// It has no string functions.
+    /// It has no string functions, or they have all been found.
     None,
     /// It is the C library, which may reach a few of them by names that it keeps to itself.
     Hooked,
@@ -80,7 +80,7 @@ fn add_static(image: &Image) -> Strings {
         return Strings::Hidden;
     }
     add_string_functions(image, image.all_symbols());
-    Strings::Hooked
+    Strings::None
 }
 
 /// The program may bring its own `operator new`, or its own allocator.

@@ -51,6 +51,10 @@ impl Operand {
             }
         };
         let bytes = if access.is_masked { enabled_bytes(thread, instruction, access.size) } else { u64::MAX };
+        if crate::effects::reads_below_stack(instruction) {
+            report::left_frame(thread, address..address + access.size, Direction::Read);
+            return Self::at(thread, address, access, 0);
+        }
         let is_at_frame = matches!(instruction.memory_base(), Register::RSP | Register::RBP)
             && instruction.memory_index() == Register::None;
         // Unwinders and language runtimes put one address of code in place of another.

@@ -10,7 +10,7 @@ use crate::{report, shadow};
 use core::ops::Range;
 use core::sync::atomic::Ordering::Relaxed;
 use memtether_checker::{allocation, calls::Site};
-use memtether_contracts::{self as contracts, Argument, Contract, Type};
+use memtether_contracts::{self as contracts, Argument, Contract, Program, Type};
 use memtether_sys::linux::{self, *};
 use memtether_sys::{Errno, PAGE, file};
 use memtether_translator::{Reg, SystemCall, Thread, memory};
@@ -45,7 +45,19 @@ pub fn before(thread: &mut Thread, call: &SystemCall) {
         }
     }
     let mut checked = Checked::new(thread, Site { contract, caller: place }, Party::Kernel);
+    if matches!(call.number, linux::__NR_poll | linux::__NR_ppoll) {
+        require_polled(call.arguments[0], call.arguments[1], &mut checked);
+    }
     contracts::before(contract, &call.arguments.map(|it| Argument::untyped(it as u64)), &mut checked);
+}
+
+/// The kernel reads each entry's descriptor, and its events unless that is negative.
+fn require_polled(entries: usize, count: usize, checked: &mut Checked) {
+    let count = count.min(shadow::room(entries).unwrap_or(usize::MAX) / 8);
+    let entries = (0..count).map(|index| entries.wrapping_add(8 * index));
+    for (entry, descriptor) in entries.map_while(|entry| Some((entry, memory::read::<i32>(entry).ok()?))) {
+        checked.require_written(0, entry as u64, if descriptor < 0 { 4 } else { 6 });
+    }
 }
 
 pub fn after(thread: &mut Thread, call: &SystemCall, result: Result<usize, Errno>) {

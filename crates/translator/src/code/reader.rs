@@ -130,12 +130,18 @@ impl Reader<'_> {
 
 /// The flags whose earlier values are certainly lost. A count of zero leaves them all alone.
 pub fn flags_overwritten(instruction: &Instruction) -> u32 {
-    use Mnemonic::{Rcl, Rcr, Rol, Ror, Sal, Sar, Shl, Shld, Shr, Shrd};
+    use Mnemonic::{And, Or, Rcl, Rcr, Rol, Ror, Sal, Sar, Shl, Shld, Shr, Shrd, Test, Xor};
     let is_counted = match instruction.mnemonic() {
         Rcl | Rcr | Rol | Ror | Sal | Sar | Shl | Shr | Shld | Shrd => {
             instruction.op_kind(instruction.op_count() - 1) == OpKind::Register
         }
         _ => instruction.is_string_instruction(),
     };
-    if is_counted { 0 } else { instruction.rflags_modified() }
+    // Where the manuals call a flag undefined, some processors leave it alone.
+    let sets_undefined = matches!(instruction.mnemonic(), And | Or | Xor | Test | Sal | Sar | Shl | Shr);
+    match () {
+        () if is_counted => 0,
+        () if sets_undefined => instruction.rflags_modified(),
+        () => instruction.rflags_modified() & !instruction.rflags_undefined(),
+    }
 }
