@@ -22,17 +22,14 @@ mod step;
 mod syscalls;
 mod variables;
 
-use alloc::ffi::CString;
 use core::ops::Range;
 use memtether_abi::Id;
 use memtether_checker::{self as checker, heap::Slot, reporter};
-use memtether_sys::{Errno, process};
+use memtether_sys::Errno;
 use memtether_translator::{
     Arrival, Emitter, Image, Launch, Reader, Reg, Signal, SystemCall, Thread, Tool, Variant, layout,
 };
 use state::Local;
-
-const REPORTER: &[u8] = b"memtether-reporter";
 
 pub struct MemoryTool;
 
@@ -42,14 +39,7 @@ impl Tool for MemoryTool {
     }
 
     fn start(&'static self, launch: &'static Launch) {
-        if checker::start(self, None).is_err() {
-            process::fail(format_args!("cannot reserve address space for the heap"));
-        }
-        let engine = launch.engine.to_bytes();
-        let directory = &engine[..engine.iter().rposition(|&byte| byte == b'/').map_or(0, |slash| slash + 1)];
-        let program = CString::new([directory, REPORTER].concat()).unwrap_or_default();
-        let environment = launch.environment.iter().map(|&entry| entry.into());
-        reporter::start(|| reporter::Setup::new(launch.options.clone(), program, environment, 0));
+        memtether_tool_kit::start(self, launch);
         hooks::calls::read_users_contracts(launch);
     }
 
@@ -129,7 +119,7 @@ impl checker::Engine for MemoryTool {
     }
 
     fn is_free(&self, function: usize) -> bool {
-        function == hooks::heap::REAL_FREE.load(core::sync::atomic::Ordering::Relaxed)
+        memtether_tool_kit::heap::is_free(function)
     }
 
     fn bytes_moved(&self, from: Slot, to: Slot) {

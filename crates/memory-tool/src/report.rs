@@ -1,6 +1,7 @@
 //! Making findings, and laying blame for those at or inside a library call.
 
 pub use memtether_finding::raw::Access;
+pub use memtether_tool_kit::{caller_of_function, here};
 
 use crate::state::{Local, Part, Shadows};
 use crate::{origins, shadow, variables};
@@ -12,19 +13,7 @@ use memtether_checker::{heap, reporter};
 use memtether_finding::raw::{self, Call, Event, RawFinding, Use};
 use memtether_finding::{Blame, Kind};
 use memtether_sys::PAGE;
-use memtether_translator::{Reg, Thread, memory};
-
-/// At the thread's instruction.
-pub fn here(thread: &Thread) -> Caller {
-    Caller { address: thread.pc, stack_pointer: thread[Reg::Rsp], frame_pointer: thread[Reg::Rbp] }
-}
-
-/// At a function's first instruction, the call that led there.
-#[inline]
-pub fn caller_of_function(thread: &Thread) -> Caller {
-    // SAFETY: a call has just written the word.
-    unsafe { Caller::of_call(thread[Reg::Rsp], thread[Reg::Rbp]) }
-}
+use memtether_translator::{Thread, memory};
 
 pub fn send(thread: &Thread, place: Caller, kind: Kind, fill: impl FnOnce(&mut RawFinding)) {
     reporter::report(&Local::of(thread).checker, place, kind, fill);

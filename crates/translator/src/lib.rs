@@ -9,6 +9,7 @@
 
 extern crate alloc;
 
+pub mod accesses;
 mod code;
 mod dispatch;
 pub mod layout;

@@ -85,11 +85,8 @@ fn add_static(image: &Image) -> Strings {
 
 /// The program may bring its own `operator new`, or its own allocator.
 fn look_for_replacements(image: &Image, name: &[u8]) {
-    let hidden = (image.role == Role::Executable).then(|| image.all_symbols()).into_iter().flatten();
+    memtether_tool_kit::heap::look_for_own_operators(image);
     let is_function = |symbol: &Symbol| symbol.kind == SymbolKind::Function;
-    if image.dynamic_symbols().chain(hidden).filter(is_function).any(|symbol| heap::is_operator(&symbol)) {
-        heap::leave_operators_alone();
-    }
     if image.dynamic_symbols().filter(is_function).any(|symbol| symbol.is_named("malloc")) {
         heap::note_other_allocator(String::from_utf8_lossy(name).into_owned());
     }

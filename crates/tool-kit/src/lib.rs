@@ -1,0 +1,44 @@
+//! What joins a tool of the translator to the checker and the reporter. A tool that needs neither does not need this.
+#![no_std]
+
+extern crate alloc;
+
+pub mod heap;
+
+use alloc::ffi::CString;
+use memtether_checker::stacks::Caller;
+use memtether_checker::{self as checker, reporter};
+use memtether_sys::process;
+use memtether_translator::{Launch, Reg, Thread};
+
+const REPORTER: &[u8] = b"memtether-reporter";
+
+/// Starts the checker's heap and stacks, and the reporter.
+pub fn start(tool: &'static dyn checker::Engine, launch: &Launch) {
+    if checker::start(tool, None).is_err() {
+        process::fail(format_args!("cannot reserve address space for the heap"));
+    }
+    start_reporter(launch);
+}
+
+/// It is beside the engine.
+pub fn start_reporter(launch: &Launch) {
+    let engine = launch.engine.to_bytes();
+    let directory = &engine[..engine.iter().rposition(|&byte| byte == b'/').map_or(0, |slash| slash + 1)];
+    let program = CString::new([directory, REPORTER].concat()).unwrap_or_default();
+    let environment = launch.environment.iter().map(|&entry| entry.into());
+    reporter::start(|| reporter::Setup::new(launch.options.clone(), program, environment, 0));
+}
+
+/// At the thread's instruction.
+#[inline]
+pub fn here(thread: &Thread) -> Caller {
+    Caller { address: thread.pc, stack_pointer: thread[Reg::Rsp], frame_pointer: thread[Reg::Rbp] }
+}
+
+/// At a function's first instruction, the call that led there.
+#[inline]
+pub fn caller_of_function(thread: &Thread) -> Caller {
+    // SAFETY: a call has just written the word.
+    unsafe { Caller::of_call(thread[Reg::Rsp], thread[Reg::Rbp]) }
+}
