@@ -12,6 +12,8 @@ mod export;
 #[cfg(not(feature = "static-link"))]
 pub mod calls;
 pub mod faults;
+#[cfg(not(feature = "static-link"))]
+mod guest;
 mod host;
 mod leaks;
 mod libc;

@@ -117,7 +117,8 @@ mod dynamic {
         )
     }
 
+    /// In a program that was not built with us, libc may come before us.
     pub fn next_definition(name: &str) -> usize {
-        core::hint::black_box(dlsym(RTLD_NEXT, name.as_ptr()))
+        Some(dlsym(RTLD_NEXT, name.as_ptr())).filter(|&it| it != 0).unwrap_or_else(|| first_definition(name))
     }
 }

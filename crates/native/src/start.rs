@@ -62,7 +62,6 @@ pub extern "C" fn start() {
     }
     faults::start();
     limits::start();
-    operators::start();
     libc::__register_atfork(before_fork, after_fork, in_forked_child, 0);
     libc::on_exit(finish, 0);
     crate::leaks::start();
@@ -71,8 +70,9 @@ pub extern "C" fn start() {
     if watches_heap {
         crate::replaced::malloc::free(sample);
     } else {
-        reporter::notice("the heap is not watched: this process uses another `malloc` than memtether's");
+        reporter::notice(join_as_guest());
     }
+    operators::start();
     let checks_calls = reporter::options().is_some_and(|options| host().started(options));
     if checks_calls && (watches_heap || host().checks_only_calls()) {
         #[cfg(not(feature = "static-link"))]
@@ -88,6 +88,16 @@ fn stop_preloading() {
         // SAFETY: the environment's strings are writable, and this moves the end of one with its terminator.
         unsafe { start.copy_from(start.add(rest), length) };
     }
+}
+
+/// Gives what is then not watched.
+fn join_as_guest() -> &'static str {
+    #[cfg(not(feature = "static-link"))]
+    if !host().checks_only_calls() && crate::guest::start() {
+        return "this program was not built with memtether, so only the code of its checked libraries is watched, and \
+                only the variables and heap blocks that they make themselves";
+    }
+    "the heap is not watched: this process uses another `malloc` than memtether's"
 }
 
 #[cfg(feature = "static-link")]

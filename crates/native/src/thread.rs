@@ -113,6 +113,10 @@ fn take_spare() -> &'static State {
 }
 
 fn guess_stack() -> Option<Range<usize>> {
+    #[cfg(not(feature = "static-link"))]
+    if let Some(stack) = crate::guest::note_hosts_thread() {
+        return Some(stack);
+    }
     Maps::read().containing(crate::export::caller().stack_pointer).map(|mapping| mapping.range)
 }
 

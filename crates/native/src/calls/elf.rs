@@ -266,6 +266,24 @@ impl Module {
         }
     }
 
+    /// Makes each later lookup of a name here give another function, which must be able to stand for the old one.
+    pub fn redefine(&self, name: &[u8], function: usize) {
+        const PF_X: u32 = 1;
+        for index in self.definitions(name) {
+            let at = self.symbols + index as usize * size_of::<Symbol>() + core::mem::offset_of!(Symbol, value);
+            let flags = self.segments_of(PT_LOAD).find(|(_, within)| within.contains(&at)).map_or(0, |it| it.0);
+            let usual = linux::PROT_READ | if flags & PF_X == 0 { 0 } else { linux::PROT_EXEC } | flags & PF_W;
+            let page = at / PAGE * PAGE..at / PAGE * PAGE + PAGE;
+            // SAFETY: it is an aligned word of the symbol, and the page ends up as the dynamic linker left it.
+            unsafe {
+                if memory::protect(page.clone(), usual | linux::PROT_WRITE).is_ok() {
+                    (at as *mut usize).write_volatile(function.wrapping_sub(self.bias));
+                    let _ = memory::protect(page, usual);
+                }
+            }
+        }
+    }
+
     /// Gives slots new values, which must be functions that can stand for the old ones.
     pub fn rewrite(&self, slots: &[(Slot, usize)]) {
         let sealed = self.segments_of(PT_GNU_RELRO).next().map_or(0..0, |(_, addresses)| addresses);

@@ -5,10 +5,10 @@
 
 mod check;
 mod children;
-mod elf;
+pub(crate) mod elf;
 mod patch;
 mod quick;
 mod stubs;
 
 pub use patch::is_the_librarys;
-pub(crate) use patch::start;
+pub(crate) use patch::{is_checked, start};

@@ -32,6 +32,7 @@ extern "C" fn __gmon_start__() {
     if libc::environment().next().is_some() {
         crate::start::start();
     }
+    crate::guest::adopt(address);
     if let initial @ 1.. = INITIAL.load(Relaxed) {
         with_modules(|modules| {
             let late = modules.iter().skip(initial);
@@ -47,6 +48,10 @@ pub fn contract_named(name: &[u8]) -> Option<Contract<'static>> {
     USERS.get()?.lookup(name).or_else(built_in).filter(is_needed)
 }
 
+pub fn is_checked(module: &Module) -> bool {
+    module.slots().any(|it| module.name_of(&it) == MARK_OF_CHECKED_CODE)
+}
+
 fn is_ours(module: &Module) -> bool {
     module.range.contains(&(start as fn() as usize))
 }
@@ -55,8 +60,7 @@ fn patch(module: &Module, modules: &[Module]) {
     if is_ours(module) || [&b"libc.so"[..], b"ld-linux"].iter().any(|name| module.file_name.starts_with(name)) {
         return;
     }
-    let checks_own_calls =
-        !host().checks_only_calls() && module.slots().any(|it| module.name_of(&it) == MARK_OF_CHECKED_CODE);
+    let checks_own_calls = !host().checks_only_calls() && is_checked(module);
     let stub_for = |slot: &Slot| {
         let name = module.name_of(slot);
         let is_checked_already = checks_own_calls && slot.is_for_calls && !module.stands_for_address(slot);

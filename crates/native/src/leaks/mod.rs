@@ -88,7 +88,7 @@ pub(crate) fn check_at_exit(caller: stacks::Caller) {
         if has_main_returned != 0 {
             running = Running { stack_pointer: libc::main_stack_end(), registers: Vec::new(), ..running };
         }
-        leaks::check_at_exit(Threads::Caller(&running));
+        leaks::check_at_exit(threads_of(&running));
         0
     }
     if is_wanted() {
@@ -101,10 +101,17 @@ pub(crate) fn check_at_exit(caller: stacks::Caller) {
     }
 }
 
+/// Call just before a check.
+fn threads_of(caller: &Running) -> Threads<'_> {
+    #[cfg(not(feature = "static-link"))]
+    crate::guest::ignore_hosts_blocks();
+    Threads::Caller(caller)
+}
+
 /// Gives the number of findings.
 extern "C" fn check_now(wants_reachable: c_int, kept: &Kept) -> c_int {
     let wanted = if wants_reachable == 0 { Leaks::Definite } else { Leaks::Reachable };
-    let found = if is_wanted() { leaks::check(Threads::Caller(&kept.thread()), wanted).reported } else { 0 };
+    let found = if is_wanted() { leaks::check(threads_of(&kept.thread()), wanted).reported } else { 0 };
     if found > 0 && reporter::options().is_some_and(|options| options.halt_on_error) {
         process::exit(crate::start::close(0).unwrap_or(1));
     }

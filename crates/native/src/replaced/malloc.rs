@@ -22,6 +22,10 @@ pub fn allocate(caller: Caller, function: Function, size: usize, alignment: usiz
 
 #[inline(always)]
 pub fn release(caller: Caller, function: Function, address: usize, sized: Option<usize>) {
+    #[cfg(not(feature = "static-link"))]
+    if crate::guest::is_foreign(address) {
+        return crate::guest::free(address);
+    }
     if address != 0 {
         thread::with(
             #[inline(always)]
@@ -56,6 +60,10 @@ fn resize(caller: Caller, address: usize, size: usize) -> usize {
 }
 
 fn resize_block(caller: Caller, address: usize, size: usize) -> usize {
+    #[cfg(not(feature = "static-link"))]
+    if crate::guest::is_foreign(address) {
+        return crate::guest::realloc(address, size);
+    }
     if size == 0 {
         release(caller, Function::Realloc, address, None);
         return 0;
@@ -154,6 +162,10 @@ replace! {
 
     /// No more than was asked for, since no more may be touched.
     fn malloc_usable_size(address: usize) -> usize {
+        #[cfg(not(feature = "static-link"))]
+        if crate::guest::is_foreign(address) {
+            return crate::guest::usable_size(address);
+        }
         heap::slot_at(address).filter(|slot| slot.is_live() && slot.start() == address).map_or(0, Slot::size)
     }
 }

@@ -50,7 +50,8 @@ macro_rules! operators {
                 /// The program's own definition.
                 pub fn replacement() -> Option<usize> {
                     #[cfg(not(feature = "static-link"))]
-                    let address = crate::libc::first_definition(concat!(stringify!($name), "\0"));
+                    let address = Some(crate::libc::first_definition(concat!(stringify!($name), "\0")))
+                        .filter(|&address| !crate::guest::is_standard_operator(address))?;
                     #[cfg(feature = "static-link")]
                     let address = symbol!(stringify!($name), ".weak");
                     Some(address).filter(|&address| address != operator as extern "C" fn() as usize)
