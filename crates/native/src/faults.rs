@@ -149,7 +149,7 @@ pub fn overflow(mut caller: Caller) -> ! {
 
 /// Ends as the program would have, unless a status has been asked for.
 pub fn die(signal: u32) -> ! {
-    match crate::start::close(128 + signal as i32) {
+    match crate::start::close_abruptly(128 + signal as i32) {
         Some(status) => process::exit(status),
         None => process::die_by(signal),
     }

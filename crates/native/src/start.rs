@@ -4,7 +4,7 @@ use crate::replaced::{limits, operators};
 use crate::{faults, host, libc, thread};
 use alloc::{ffi::CString, string::String, vec::Vec};
 use core::ffi::{c_int, c_void};
-use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use core::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use memtether_checker::reporter::{self, Setup};
 use memtether_checker::{fences, heap};
 use memtether_options::Options;
@@ -13,7 +13,7 @@ use memtether_sys::process::{self, SignalsBlocked};
 use memtether_sys::{Errno, errno, linux, once::Once};
 
 static RESERVED: Once<()> = Once::new();
-static STARTED: AtomicBool = AtomicBool::new(false);
+static STARTED_IN: AtomicU32 = AtomicU32::new(0);
 /// The signal mask of the thread that is forking.
 static FORKING: Lock<Option<SignalsBlocked>> = Lock::new(None);
 
@@ -45,9 +45,10 @@ static CONSTRUCTOR: extern "C" fn() = start;
 
 /// The second step, at the first constructor.
 pub extern "C" fn start() {
-    if STARTED.swap(true, Relaxed) {
+    if STARTED_IN.load(Relaxed) != 0 {
         return;
     }
+    STARTED_IN.store(process::id(), Relaxed);
     thread::own();
     reporter::start(|| {
         let variable = libc::variable(memtether_options::VARIABLE);
@@ -139,6 +140,14 @@ extern "C" fn in_forked_child() {
     reporter::forget_findings();
     host().forked();
     crate::leaks::start();
+}
+
+/// As [`close`], for a way out that skips the exit handlers. A child that leaves so has mostly its parent's heap.
+pub(crate) fn close_abruptly(status: c_int) -> Option<c_int> {
+    if STARTED_IN.load(Relaxed) == process::id() {
+        fences::check_all();
+    }
+    close(status)
 }
 
 /// Gives the status to end with, if it is not the program's own.

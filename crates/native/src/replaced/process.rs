@@ -36,7 +36,7 @@ extern "C" fn run_thread(start: *mut Start) {
 }
 
 fn leave(status: c_int) -> ! {
-    process::exit(crate::start::close(status).unwrap_or(status))
+    process::exit(crate::start::close_abruptly(status).unwrap_or(status))
 }
 
 replace! {
