@@ -177,6 +177,14 @@ impl Call<'_> {
         if slot.flags().handle() != 0 {
             handles::check_release(slot, self);
         } else if FAMILIES_MUST_MATCH.load(Relaxed) {
+            let in_c_terms = match (slot.flags().is_of(Family::Malloc), self.function.family() == Family::Malloc) {
+                (true, false) => slot.allocated().addresses().first().copied(),
+                (false, true) => Some(self.caller.address),
+                _ => None,
+            };
+            if in_c_terms.is_some_and(|call| crate::engine().has_own_operators(call)) {
+                return FAMILIES_MUST_MATCH.store(false, Relaxed);
+            }
             self.report(Kind::MismatchedFree, slot.start(), sized);
         }
     }

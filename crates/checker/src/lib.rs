@@ -50,6 +50,11 @@ pub trait Engine: Sync {
         1
     }
 
+    /// Whether the code at an address may be that of an `operator new` or `delete` which the engine has not replaced.
+    fn has_own_operators(&self, _address: usize) -> bool {
+        false
+    }
+
     /// Whether the program's calls of `free` go to this address.
     fn is_free(&self, _function: usize) -> bool {
         false

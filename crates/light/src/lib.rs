@@ -27,6 +27,10 @@ impl Engine for Light {
         true
     }
 
+    fn has_own_operators(&self, address: usize) -> bool {
+        native::calls::has_own_operators(address)
+    }
+
     fn is_free(&self, function: usize) -> bool {
         native::is_free(function)
     }

@@ -45,6 +45,11 @@ impl Engine for Compiled {
         shadow::forget(range);
     }
 
+    #[cfg(not(feature = "static-link"))]
+    fn has_own_operators(&self, address: usize) -> bool {
+        native::calls::has_own_operators(address)
+    }
+
     fn is_free(&self, function: usize) -> bool {
         native::is_free(function)
     }

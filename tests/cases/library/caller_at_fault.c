@@ -1,5 +1,5 @@
 // The buffer is smaller than the size that the library is told.
-//@ modes: cc light
+//@ modes: cc run light
 //@ flags: -lz
 #include <stdio.h>
 #include <stdlib.h>

@@ -1,4 +1,4 @@
-//@ modes: cc light
+//@ modes: cc run light
 //@ flags: -lz
 #include <stdio.h>
 #include <zlib.h>

@@ -1,4 +1,4 @@
-//@ modes: cc light
+//@ modes: cc run light
 //@ options: failed-calls=yes
 #include <unistd.h>
 

@@ -1,5 +1,5 @@
 // Each function stops before the page that cannot be read, and so must its check.
-//@ modes: cc light
+//@ modes: cc run light
 //@ flags: -fno-builtin
 #include <stdio.h>
 #include <stdlib.h>

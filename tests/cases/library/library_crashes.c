@@ -1,5 +1,5 @@
 // The call is right, and the library follows a null pointer of its own.
-//@ modes: cc light
+//@ modes: cc run light
 //@ unit: PAINT gcc shared
 //@ contracts: paint(row: writes n, n: size)
 #include <stddef.h>

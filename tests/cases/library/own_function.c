@@ -1,5 +1,5 @@
 // A program's own function is not the C library's, whatever its name and shape.
-//@ modes: cc light
+//@ modes: cc run light
 //@ unit: OWN shared
 #include <stdlib.h>
 

@@ -1,4 +1,4 @@
-//@ modes: cc light
+//@ modes: cc run light
 #include <dirent.h>
 #include <stdio.h>
 #include <stdlib.h>

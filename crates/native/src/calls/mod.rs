@@ -10,5 +10,5 @@ mod patch;
 mod quick;
 mod stubs;
 
-pub use patch::is_the_librarys;
+pub use patch::{has_own_operators, is_the_librarys};
 pub(crate) use patch::{is_checked, start};

@@ -36,7 +36,10 @@ extern "C" fn __gmon_start__() {
     if let initial @ 1.. = INITIAL.load(Relaxed) {
         with_modules(|modules| {
             let late = modules.iter().skip(initial);
-            late.filter(|module| module.range.contains(&address)).for_each(|module| patch(module, modules));
+            late.filter(|module| module.range.contains(&address)).for_each(|module| {
+                bind_to_us(module, modules);
+                patch(module, modules);
+            });
         });
     }
 }
@@ -80,6 +83,42 @@ fn patch(module: &Module, modules: &[Module]) {
     module.rewrite(&module.slots().filter_map(|slot| stub_for(&slot).map(|stub| (slot, stub))).collect::<Vec<_>>());
 }
 
+/// A library loaded with `RTLD_DEEPBIND` would find the C library's `malloc` before ours, and mix blocks of the two.
+fn bind_to_us(module: &Module, modules: &[Module]) {
+    let Some(ours) = modules.iter().position(is_ours) else { return };
+    let replacement = |slot: &Slot| {
+        let name = module.name_of(slot);
+        let function = modules[ours].function(name, None).filter(|&function| function != slot.value())?;
+        let is_overridden = modules[..ours].iter().any(|module| module.defines(name));
+        // The C++ library's operators are replaced everywhere, its own calls included.
+        (!is_overridden && (!module.defines(name) || module.file_name.starts_with(b"libstdc++"))).then_some(function)
+    };
+    module.rewrite(&module.slots().filter_map(|slot| replacement(&slot).map(|it| (slot, it))).collect::<Vec<_>>());
+}
+
+/// Whether the code at an address is in a module with a private `operator new`, as one that has the C++ library linked
+/// in: it has C++ in it, and yet imports neither operator.
+#[cold]
+pub fn has_own_operators(address: usize) -> bool {
+    const SIGNS_OF_CXX: &[&[u8]] =
+        &[b"_Unwind_Resume", b"__gxx_personality_v0", b"_dl_find_object", b"dl_iterate_phdr"];
+    static CLEARED: [AtomicUsize; 61] = [const { AtomicUsize::new(0) }; _];
+    let has_them = |module: &Module| {
+        let names = || module.slots().map(|slot| module.name_of(&slot));
+        let is_operator = |name: &[u8]| [b"_Znw", b"_Zna", b"_Zdl", b"_Zda"].iter().any(|it| name.starts_with(*it));
+        let has_cxx = module.defines(b"_Znwm") || names().any(|name| SIGNS_OF_CXX.contains(&name));
+        has_cxx && !names().any(is_operator) && !module.file_name.starts_with(b"libc.so")
+    };
+    let cleared = &CLEARED[address % CLEARED.len()];
+    let is_so = cleared.load(Relaxed) != address
+        && with_modules(|all| all.iter().any(|module| module.range.contains(&address) && has_them(module)))
+            == Some(true);
+    if !is_so {
+        cleared.store(address, Relaxed);
+    }
+    is_so
+}
+
 /// The stub for a function that the program has looked up by name.
 pub fn stub_at(contract: Contract<'static>, function: usize) -> Option<usize> {
     with_modules(|modules| {
@@ -92,9 +131,9 @@ pub fn stub_at(contract: Contract<'static>, function: usize) -> Option<usize> {
 /// Whether a name that compiled code calls is the function that the contract describes, and not the program's own.
 #[cold]
 pub fn is_the_librarys(contract: Contract<'static>) -> bool {
-    static OWN: [AtomicUsize; 64] = [const { AtomicUsize::new(0) }; 64];
+    static OWN: [AtomicUsize; 61] = [const { AtomicUsize::new(0) }; _];
     let key = contract.as_bytes().as_ptr() as usize;
-    let known = &OWN[key % 61];
+    let known = &OWN[key % OWN.len()];
     let is_defined_there = |modules: &[Module]| {
         let library = modules.iter().find(|module| !is_ours(module) && module.defines(contract.name().as_bytes()));
         library.is_some_and(|library| contract.belongs_to(library.file_name))
