@@ -152,7 +152,7 @@ impl Site {
     }
 
     /// Looks at the fences of the heap blocks that the arguments point into.
-    #[inline]
+    #[inline(never)]
     pub fn check_fences<'a>(&self, arguments: &[Argument], noticed: Noticed, thread: impl Fn() -> &'a Thread) {
         for (index, (argument, parameter)) in arguments.iter().zip(self.contract.parameters()).enumerate() {
             if parameter.ty == Type::Pointer

@@ -37,7 +37,10 @@ pub fn first_in(bytes: Range<usize>) -> Option<(Slot, usize)> {
 pub fn first_of(slot: Slot, bytes: Range<usize>) -> Option<usize> {
     let end = bytes.end.min(slot.start() + slot.size().min(WATCHED));
     let mut word = (bytes.start + WORD - 1) & !(WORD - 1);
-    while word + WORD <= end && !slot.flags().has(Flags::GUARDED) {
+    if word + WORD > end || slot.flags().has(Flags::GUARDED) {
+        return None;
+    }
+    while word + WORD <= end {
         if is_unwritten(word) {
             return Some(word);
         }

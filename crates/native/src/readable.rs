@@ -21,19 +21,19 @@ pub fn is_known(address: usize) -> bool {
 }
 
 /// If the program has protected a page of the heap, the call that asks would have crashed itself.
-#[inline]
+#[inline(always)]
 pub fn is(address: usize) -> bool {
     space::range().contains(&address) || is_known(address) || learn(address)
 }
 
 /// A page that cannot be read now may be one that the program's own fault handler opens.
-#[inline]
+#[inline(always)]
 pub fn is_mapped(address: usize) -> bool {
     is_known(address) || learn(address) || memory::is_mapped(address)
 }
 
 /// Sixteen bytes of one page.
-#[inline]
+#[inline(always)]
 pub fn load(address: usize) -> Option<[u8; 16]> {
     // SAFETY: the page is mapped.
     is(address).then(|| unsafe { program::vector(address) })

@@ -5,6 +5,7 @@ use crate::thread;
 use memtether_abi::{Bytes, Id};
 use memtether_checker::block::BadAccess;
 use memtether_checker::calls::{self, Site};
+use memtether_checker::descriptor::Descriptor;
 use memtether_checker::handles;
 use memtether_checker::leaks::descriptors;
 use memtether_checker::stacks::Caller;
@@ -18,7 +19,7 @@ pub fn contract_at(address: usize) -> Option<Contract<'static>> {
     Contract::from_bytes(unsafe { core::slice::from_raw_parts(address as *const u8, u16::MAX.into()) })
 }
 
-#[inline]
+#[inline(always)]
 pub fn before(contract: usize, arguments: &[Argument], caller: Caller) {
     if let Some(contract) = contract_at(contract) {
         let mut program = Checked { site: Site { contract, caller }, member: None };
@@ -29,7 +30,8 @@ pub fn before(contract: usize, arguments: &[Argument], caller: Caller) {
 
 #[inline]
 pub fn after(contract: usize, arguments: &[Argument], result: u64, caller: Caller) {
-    if let Some(contract) = contract_at(contract) {
+    let has_work = |it: &Contract| it.has_after() || !it.is_in_c_library() || calls::reports_failure_of(*it);
+    if let Some(contract) = contract_at(contract).filter(has_work) {
         let mut program = Checked { site: Site { contract, caller }, member: None };
         contracts::after(contract, arguments, result, &mut program);
         program.check_fences(arguments, Noticed::AfterCall);
@@ -81,18 +83,8 @@ impl Checked {
         true
     }
 
-    /// The C library is trusted to keep to its contracts.
-    #[inline]
-    fn check_fences(&self, arguments: &[Argument], noticed: Noticed) {
-        if !self.site.contract.is_in_c_library() {
-            self.site.check_fences(arguments, noticed, || &thread::own().checker);
-        }
-    }
-}
-
-impl Program for Checked {
-    #[inline]
-    fn room(&mut self, given: contracts::Pointer) -> Room {
+    #[inline(never)]
+    fn judge_room(&self, given: contracts::Pointer) -> Room {
         match self.member {
             Some(member) if member.value == given.value => {
                 Room::Bytes(member.array.size.saturating_sub(member.offset as usize) as u64)
@@ -106,9 +98,38 @@ impl Program for Checked {
         }
     }
 
-    #[inline]
+    /// The C library is trusted to keep to its contracts.
+    #[inline(always)]
+    fn check_fences(&self, arguments: &[Argument], noticed: Noticed) {
+        if !self.site.contract.is_in_c_library() {
+            self.site.check_fences(arguments, noticed, || &thread::own().checker);
+        }
+    }
+}
+
+impl Program for Checked {
+    #[inline(always)]
+    fn room(&mut self, given: contracts::Pointer) -> Room {
+        // Mostly the compiler's owner is a live block that has the pointer in it.
+        let owner = Id(given.owner);
+        if self.member.is_none() && owner >= Id::FIRST_OTHER && owner.is_resolved() {
+            let (start, end) = (Descriptor::of(owner).start.get() as u64, Descriptor::of(owner).end.get() as u64);
+            if (start..end).contains(&given.value) {
+                return Room::Bytes(end - given.value);
+            }
+        }
+        self.judge_room(given)
+    }
+
+    #[inline(always)]
     fn load(&mut self, address: u64) -> Option<[u8; 16]> {
         readable::load(address as usize)
+    }
+
+    #[inline(always)]
+    fn load_again(&mut self, address: u64) -> [u8; 16] {
+        // SAFETY: the page has just been read.
+        unsafe { memtether_sys::program::vector(address as usize) }
     }
 
     #[cold]

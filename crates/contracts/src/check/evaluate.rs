@@ -3,7 +3,9 @@
 use super::memory::{self, Search};
 use super::{Call, Pointer, Program, bit};
 use crate::language::contract::MAX_PARAMETERS;
-use crate::language::expr::{Expr, Node, Operator};
+use crate::language::expr::{Expr, Node, Operator, PAYLOAD, Stored, Tag};
+
+const UNKNOWN: i128 = i128::MIN;
 
 pub fn reads_memory(expr: Expr) -> bool {
     match expr.node() {
@@ -16,10 +18,22 @@ pub fn reads_memory(expr: Expr) -> bool {
 impl<P: Program> Call<'_, P> {
     #[inline(always)]
     pub(super) fn evaluate(&mut self, expr: Expr) -> Option<i128> {
-        match expr.leaf() {
+        self.value_of(expr.code)
+    }
+
+    /// Recursion is on bare codes, and answers in registers, which makes it several times quicker.
+    #[inline(always)]
+    fn value_of(&mut self, code: u16) -> Option<i128> {
+        match Expr::required(self.contract, code).leaf() {
             Some(Node::Constant(value)) => Some(value.into()),
             Some(Node::Parameter(index)) => Some(self.parameter_type(index).value(self.argument(index).value)),
-            _ => self.evaluate_pooled(expr),
+            _ => match Tag::from_byte(*self.pool.get(usize::from(code & PAYLOAD))?) {
+                Tag::Constant => Stored::constant_at(self.pool, (code & PAYLOAD).into()).map(i128::from),
+                Tag::Result => Some(self.result),
+                Tag::Printed => Some(self.printed.into()),
+                Tag::Load | Tag::Length => self.value_in_memory(code),
+                Tag::Binary => Some(self.binary_or_unknown(code)).filter(|&value| value != UNKNOWN),
+            },
         }
     }
 
@@ -48,12 +62,21 @@ impl<P: Program> Call<'_, P> {
     }
 
     #[inline(never)]
-    fn evaluate_pooled(&mut self, expr: Expr) -> Option<i128> {
-        match expr.node() {
-            Node::Constant(value) => Some(value.into()),
-            Node::Parameter(_) => None,
-            Node::Result => Some(self.result),
-            Node::Printed => Some(self.printed.into()),
+    fn binary_or_unknown(&mut self, code: u16) -> i128 {
+        let value =
+            Stored::at(self.pool, (code & PAYLOAD).into()).and_then(|Stored { detail, left, right, .. }| {
+                match (Operator::from_byte(detail), self.value_of(left)?) {
+                    (Operator::And, 0) => Some(0),
+                    (Operator::Or, left) if left != 0 => Some(1),
+                    (operator, left) => operator.apply(left, self.value_of(right)?),
+                }
+            });
+        value.unwrap_or(UNKNOWN)
+    }
+
+    #[inline(never)]
+    fn value_in_memory(&mut self, code: u16) -> Option<i128> {
+        match Expr::required(self.contract, code).node() {
             Node::Load { address, width, signed } => {
                 let address = self.address(address).filter(|address| address.value != 0)?;
                 let value = memory::integer(self.program, address.value, width.into())?;
@@ -65,11 +88,7 @@ impl<P: Program> Call<'_, P> {
                 let limit = self.limit(limit, unit)?;
                 Some((self.length(string, unit, limit)? >> unit.trailing_zeros()).into())
             }
-            Node::Binary(operator, left, right) => match (operator, self.evaluate(left)?) {
-                (Operator::And, 0) => Some(0),
-                (Operator::Or, left) if left != 0 => Some(1),
-                (_, left) => operator.apply(left, self.evaluate(right)?),
-            },
+            _ => None,
         }
     }
 

@@ -40,9 +40,14 @@ impl Format {
     }
 
     /// Goes past the next `%`. Gives the number of characters before it, and whether there was one.
+    #[inline(always)]
     pub fn next_conversion(&mut self, program: &mut impl Program) -> (u64, bool) {
         let left = self.end.saturating_sub(self.address);
-        let (skipped, found) = match memory::find(program, self.address, left, self.unit, [b'%'.into(); 2]) {
+        let search = match self.unit {
+            1 => memory::find(program, self.address, left, 1, [b'%'.into(); 2]),
+            _ => memory::find(program, self.address, left, 4, [b'%'.into(); 2]),
+        };
+        let (skipped, found) = match search {
             memory::Search::Found(offset) => (offset, true),
             _ => (left, false),
         };
@@ -51,12 +56,23 @@ impl Format {
     }
 
     /// Zero at the end. A character beyond ASCII is 0xff.
-    #[inline]
+    #[inline(always)]
     pub fn peek(&self, program: &mut impl Program) -> u8 {
+        if self.unit == 1 && self.address < self.end {
+            // The whole format has been read, to find its end.
+            program.load_again(self.address & !15)[self.address as usize % 16]
+        } else {
+            self.peek_wide(program)
+        }
+    }
+
+    #[inline(never)]
+    fn peek_wide(&self, program: &mut impl Program) -> u8 {
         let character = (self.address < self.end).then(|| memory::integer(program, self.address, self.unit));
         character.flatten().unwrap_or(0).min(0xff) as u8
     }
 
+    #[inline(always)]
     pub fn take(&mut self, program: &mut impl Program) -> u8 {
         let character = self.peek(program);
         self.skip();
@@ -67,6 +83,7 @@ impl Format {
         self.address += self.unit;
     }
 
+    #[inline(always)]
     pub fn eat(&mut self, wanted: u8, program: &mut impl Program) -> bool {
         let found = self.peek(program) == wanted;
         if found {
@@ -75,6 +92,7 @@ impl Format {
         found
     }
 
+    #[inline(always)]
     pub fn number(&mut self, program: &mut impl Program) -> Option<u64> {
         let mut number = None;
         while let digit @ b'0'..=b'9' = self.peek(program) {
@@ -85,6 +103,7 @@ impl Format {
     }
 
     /// Takes `N$`, if that comes next, and gives `N - 1`.
+    #[inline(always)]
     pub fn position(&mut self, program: &mut impl Program) -> Option<usize> {
         let mut ahead = *self;
         let position = ahead.number(program)?.checked_sub(1).filter(|_| ahead.eat(b'$', program))?;
@@ -92,9 +111,10 @@ impl Format {
         Some(position as usize)
     }
 
+    #[inline(always)]
     pub fn size(&mut self, program: &mut impl Program) -> Size {
         let letter = self.peek(program);
-        if !b"hlLqjzZt".contains(&letter) {
+        if !matches!(letter, b'h' | b'l' | b'L' | b'q' | b'j' | b'z' | b'Z' | b't') {
             return Size::Plain;
         }
         self.skip();

@@ -2,6 +2,7 @@
 
 use super::lanes;
 use super::program::Program;
+use core::ops::Range;
 
 pub const PAGE: u64 = 4096;
 
@@ -47,11 +48,12 @@ pub fn integer(program: &mut impl Program, address: u64, width: u64) -> Option<u
 }
 
 /// Steps through windows, from which `stops` makes a bit for each byte that ends the search, and the bytes' count.
+/// It may also move the offset on past bytes that end nothing.
 #[inline(always)]
-fn search(limit: u64, unit: u64, mut stops: impl FnMut(u64) -> (u32, u64)) -> Search {
+fn search(limit: u64, unit: u64, mut stops: impl FnMut(&mut u64) -> (u32, u64)) -> Search {
     let mut offset = 0;
     while offset < limit {
-        let (mask, valid) = stops(offset);
+        let (mask, valid) = stops(&mut offset);
         let valid = valid & !(unit - 1);
         let first = u64::from(mask.trailing_zeros());
         if first < valid {
@@ -69,10 +71,35 @@ fn search(limit: u64, unit: u64, mut stops: impl FnMut(u64) -> (u32, u64)) -> Se
 #[inline(always)]
 pub fn find(program: &mut impl Program, address: u64, limit: u64, unit: u64, wanted: [u32; 2]) -> Search {
     let [one, other] = wanted.map(|character| lanes::repeated(character, unit));
-    search(limit, unit, |offset| {
-        let (bytes, valid) = window(program, address.wrapping_add(offset), unit);
-        (lanes::equal(bytes, one, unit) | lanes::equal(bytes, other, unit), valid)
-    })
+    let stops = |bytes| lanes::equal(bytes, one, unit) | lanes::equal(bytes, other, unit);
+    search(
+        limit,
+        unit,
+        #[inline(always)]
+        |offset| {
+            let at = address.wrapping_add(*offset);
+            let (bytes, valid) = window(program, at, unit);
+            if *offset == 0 || stops(bytes) != 0 || valid < 16 || at % PAGE > PAGE - 16 {
+                return (stops(bytes), valid);
+            }
+            // It is a long one, and the rest of this page is known to be readable.
+            let last = (at | (PAGE - 1)).min(address.saturating_add(limit));
+            *offset += plain_run(program, at + 16..last, one, other, unit);
+            (0, 16)
+        },
+    )
+}
+
+/// How many bytes at the start of a readable range hold neither character, counted in runs of 64.
+#[inline(never)]
+fn plain_run(program: &mut impl Program, range: Range<u64>, one: [u8; 16], other: [u8; 16], unit: u64) -> u64 {
+    let mut at = range.start;
+    while at + 64 <= range.end
+        && !lanes::any_is([0, 16, 32, 48].map(|it| program.load_again(at + it)), one, other, unit)
+    {
+        at += 64;
+    }
+    at - range.start
 }
 
 /// Finds the first character for which `stops` is true.
@@ -84,7 +111,7 @@ pub fn find_by<P: Program>(
     unit: u64,
     mut stops: impl FnMut(&mut P, u64, u32) -> bool,
 ) -> Search {
-    search(limit, unit, |offset| {
+    search(limit, unit, |&mut offset| {
         let (bytes, valid) = window(program, address.wrapping_add(offset), unit);
         let character = |index: u64| match unit {
             1 => bytes[index as usize % 16].into(),
@@ -105,14 +132,20 @@ pub fn mismatch(
     terminated: bool,
     ignores_case: bool,
 ) -> Search {
-    search(limit, unit, |offset| {
-        let (mut left, left_valid) = window(program, left.wrapping_add(offset), unit);
-        let (mut right, right_valid) = window(program, right.wrapping_add(offset), unit);
-        if ignores_case {
-            // Folding ASCII alone can only stop sooner than the locale's folding does.
-            (left, right) = (left.map(|byte| byte.to_ascii_lowercase()), right.map(|byte| byte.to_ascii_lowercase()));
-        }
-        let ends = if terminated { lanes::equal(left, [0; 16], unit) } else { 0 };
-        (lanes::equal(left, right, unit) ^ 0xffff | ends, left_valid.min(right_valid))
-    })
+    search(
+        limit,
+        unit,
+        #[inline(always)]
+        |&mut offset| {
+            let (mut left, left_valid) = window(program, left.wrapping_add(offset), unit);
+            let (mut right, right_valid) = window(program, right.wrapping_add(offset), unit);
+            if ignores_case {
+                // Folding ASCII alone can only stop sooner than the locale's folding does.
+                (left, right) =
+                    (left.map(|byte| byte.to_ascii_lowercase()), right.map(|byte| byte.to_ascii_lowercase()));
+            }
+            let ends = if terminated { lanes::equal(left, [0; 16], unit) } else { 0 };
+            (lanes::equal(left, right, unit) ^ 0xffff | ends, left_valid.min(right_valid))
+        },
+    )
 }

@@ -8,6 +8,7 @@ mod memory;
 mod printf;
 mod program;
 mod scanf;
+mod steps;
 mod strings;
 
 pub use lanes::first_zero;
@@ -24,8 +25,16 @@ const MAX_IOVECS: u64 = 1024;
 
 /// Checks what the call needs, and marks what it is sure to write. `arguments` has one for each parameter, in order,
 /// and then the variadic ones. Gives false if the call makes a bad access.
-#[inline]
+#[inline(always)]
 pub fn before(contract: Contract, arguments: &[Argument], program: &mut impl Program) -> bool {
+    match contract.steps() {
+        Some(steps) if steps::pass(steps, arguments, program).is_some() => true,
+        _ => before_by_rules(contract, arguments, program),
+    }
+}
+
+#[inline(never)]
+fn before_by_rules(contract: Contract, arguments: &[Argument], program: &mut impl Program) -> bool {
     if arguments.len() < contract.parameter_count() {
         return true;
     }
@@ -75,6 +84,8 @@ struct Call<'a, P> {
     contract: Contract<'a>,
     arguments: &'a [Argument],
     program: &'a mut P,
+    /// Of the contract's expressions.
+    pool: &'a [u8],
     result: i128,
     printed: u64,
     /// How many bytes the rules so far reach through each parameter.
@@ -85,6 +96,17 @@ struct Call<'a, P> {
     faulty: u64,
 }
 
+/// Where the engine does not know, the end of the address space is the only bound.
+#[inline(always)]
+fn room(program: &mut impl Program, pointer: Pointer) -> u64 {
+    const USER_SPACE_END: u64 = 1 << 56;
+    match program.room(pointer) {
+        Room::Bytes(room) => room,
+        Room::Unknown if pointer.value < PAGE => 0,
+        Room::Unknown => USER_SPACE_END.saturating_sub(pointer.value),
+    }
+}
+
 fn bit(argument: usize) -> u64 {
     1 << argument.min(63)
 }
@@ -93,7 +115,17 @@ impl<'a, P: Program> Call<'a, P> {
     #[inline(always)]
     fn new(contract: Contract<'a>, arguments: &'a [Argument], program: &'a mut P) -> Self {
         let extents = [0; MAX_PARAMETERS];
-        Self { contract, arguments, program, result: 0, printed: 0, extents, measured: 0, faulty: 0 }
+        Self {
+            contract,
+            arguments,
+            program,
+            pool: contract.pool(0),
+            result: 0,
+            printed: 0,
+            extents,
+            measured: 0,
+            faulty: 0,
+        }
     }
 
     #[inline(always)]
@@ -280,15 +312,9 @@ impl<'a, P: Program> Call<'a, P> {
         Some(())
     }
 
-    /// Where the engine does not know, the end of the address space is the only bound.
     #[inline(always)]
     fn room(&mut self, pointer: Pointer) -> u64 {
-        const USER_SPACE_END: u64 = 1 << 56;
-        match self.program.room(pointer) {
-            Room::Bytes(room) => room,
-            Room::Unknown if pointer.value < PAGE => 0,
-            Room::Unknown => USER_SPACE_END.saturating_sub(pointer.value),
-        }
+        room(self.program, pointer)
     }
 
     /// Gives `size` if it is not zero and there is room for it.

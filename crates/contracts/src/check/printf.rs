@@ -26,6 +26,7 @@ struct Conversion {
 }
 
 impl Conversion {
+    #[inline(always)]
     fn parse(format: &mut Format, program: &mut impl Program) -> Self {
         let position = format.position(program);
         let mut signed = false;
@@ -41,6 +42,7 @@ impl Conversion {
         Self { position, signed, width, precision, size: format.size(program), letter: format.take(program) }
     }
 
+    #[inline(always)]
     fn amount(format: &mut Format, program: &mut impl Program) -> Option<Amount> {
         match format.eat(b'*', program) {
             true => Some(Amount::Argument(format.position(program))),

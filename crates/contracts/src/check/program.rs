@@ -90,6 +90,12 @@ pub trait Program {
     /// aligned or within a block. No page is asked for that the call itself does not read.
     fn load(&mut self, address: u64) -> Option<[u8; 16]>;
 
+    /// The same, in a page that `load` has read during this check, so that an engine need not ask again.
+    #[inline(always)]
+    fn load_again(&mut self, address: u64) -> [u8; 16] {
+        self.load(address).unwrap_or_default()
+    }
+
     /// The call accesses `size` bytes at `pointer`, but it is null, or unreadable, or has less room than that.
     fn bad_access(&mut self, argument: usize, pointer: Pointer, size: u64, access: Access);
 

@@ -2,9 +2,11 @@
 //!
 //! The bytes are: a header, the result's record, a record for each rule, a byte for each parameter, the pool of
 //! expressions and words, and the names (the function's, its library's, then each parameter's) with a NUL after each.
+//! A simple contract ends with its steps.
 
 use super::expr::Expr;
 use super::rule::{Effect, RECORD_SIZE, Record, Returns, Rule};
+use super::steps::{self, STEP_SIZE};
 use alloc::vec::Vec;
 
 pub const MAX_PARAMETERS: usize = 16;
@@ -12,7 +14,7 @@ pub const MAX_PARAMETERS: usize = 16;
 const C_LIBRARY: &[&str] =
     &["libc.so", "libm.so", "libpthread.so", "libdl.so", "librt.so", "libutil.so", "libresolv.so", "libcrypt.so"];
 const VERSION: u8 = 1;
-const HEADER_SIZE: usize = 12;
+const HEADER_SIZE: usize = 14;
 const RULES_START: usize = HEADER_SIZE + RECORD_SIZE;
 
 pub(crate) mod flag {
@@ -222,6 +224,12 @@ impl<'a> Contract<'a> {
         self.bytes.get(RULES_START..self.parameters_start()).unwrap_or_default().as_chunks().0
     }
 
+    #[inline(always)]
+    pub(crate) fn steps(self) -> Option<&'a [[u8; STEP_SIZE]]> {
+        let start = Some(u16::from_le_bytes([self.header[12], self.header[13]])).filter(|&start| start != 0)?;
+        Some(self.bytes.get(start.into()..)?.as_chunks().0)
+    }
+
     #[inline]
     pub(crate) fn pool(self, offset: usize) -> &'a [u8] {
         self.bytes.get(self.parameters_start() + usize::from(self.header[5]) + offset..).unwrap_or_default()
@@ -247,7 +255,8 @@ impl<'a> Contract<'a> {
     }
 
     fn nth_name(self, index: usize) -> &'a str {
-        self.names().nth(index).and_then(|name| str::from_utf8(name).ok()).unwrap_or_default()
+        let count = 2 + usize::from(self.header[5]);
+        self.names().take(count).nth(index).and_then(|name| str::from_utf8(name).ok()).unwrap_or_default()
     }
 }
 
@@ -272,16 +281,22 @@ impl Draft<'_> {
         let fixed = described - u8::from(self.describes_rest);
         let flags = self.flags | if library == C_LIBRARY[0] { flag::C_LIBRARY } else { 0 };
         let mut bytes = Vec::from([VERSION, flags, fixed, rules, self.result_type as u8, described, 0, 0, 0, 0]);
-        bytes.extend(self.fails.to_le_bytes());
+        bytes.extend(self.fails.to_le_bytes().into_iter().chain([0; 2]));
         bytes.extend([&self.result].into_iter().chain(&self.records).flat_map(|record| record.to_bytes()));
         bytes.extend(self.parameters.iter().chain(&self.pool));
         let names_start = bytes.len() as u16;
         bytes.extend(
             [&name, &library].into_iter().chain(&self.parameter_names).flat_map(|name| name.bytes().chain([0])),
         );
-        let length = bytes.len() as u16;
-        bytes[6..8].copy_from_slice(&length.to_le_bytes());
-        bytes[8..10].copy_from_slice(&names_start.to_le_bytes());
+        let set = |bytes: &mut [u8], at: usize, value: u16| bytes[at..at + 2].copy_from_slice(&value.to_le_bytes());
+        let names_end = bytes.len() as u16;
+        set(&mut bytes, 6, names_end);
+        set(&mut bytes, 8, names_start);
+        if let Some(steps) = Contract::from_bytes(&bytes).and_then(steps::compile) {
+            set(&mut bytes, 6, names_end + steps.len() as u16);
+            set(&mut bytes, 12, names_end);
+            bytes.extend(steps);
+        }
         bytes
     }
 }

@@ -43,7 +43,7 @@ pub(crate) const SIGNED: u8 = 16;
 
 impl Operator {
     /// `None` for a division by zero or a shift out of range.
-    #[inline]
+    #[inline(always)]
     pub fn apply(self, left: i128, right: i128) -> Option<i128> {
         let shift = || u32::try_from(right).ok().filter(|&bits| bits < 64);
         Some(match self {
@@ -70,10 +70,36 @@ impl Operator {
     }
 }
 
+/// A node as the pool has it.
+pub(crate) struct Stored {
+    pub tag: Tag,
+    pub detail: u8,
+    pub left: u16,
+    pub right: u16,
+}
+
+impl Stored {
+    #[inline(always)]
+    pub fn at(pool: &[u8], offset: usize) -> Option<Self> {
+        let &[tag, detail, a, b, c, d] = pool.get(offset..)?.first_chunk()?;
+        Some(Self {
+            tag: Tag::from_byte(tag),
+            detail,
+            left: u16::from_le_bytes([a, b]),
+            right: u16::from_le_bytes([c, d]),
+        })
+    }
+
+    #[inline(always)]
+    pub fn constant_at(pool: &[u8], offset: usize) -> Option<i64> {
+        Some(i64::from_le_bytes(*pool.get(offset + 1..)?.first_chunk()?))
+    }
+}
+
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub struct Expr<'a> {
     contract: Contract<'a>,
-    code: u16,
+    pub(crate) code: u16,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -129,12 +155,10 @@ impl<'a> Expr<'a> {
 
     #[inline(always)]
     fn pooled(self, offset: usize) -> Option<Node<'a>> {
-        let (&tag, rest) = self.contract.pool(offset).split_first()?;
-        let &[detail, a, b, c, d] = rest.first_chunk()?;
-        let left = Self::required(self.contract, u16::from_le_bytes([a, b]));
-        let right = u16::from_le_bytes([c, d]);
-        Some(match Tag::from_byte(tag) {
-            Tag::Constant => Node::Constant(i64::from_le_bytes(*rest.first_chunk()?)),
+        let Stored { tag, detail, left, right } = Stored::at(self.contract.pool(0), offset)?;
+        let left = Self::required(self.contract, left);
+        Some(match tag {
+            Tag::Constant => Node::Constant(Stored::constant_at(self.contract.pool(0), offset)?),
             Tag::Result => Node::Result,
             Tag::Printed => Node::Printed,
             Tag::Load => Node::Load { address: left, width: detail & !SIGNED, signed: detail & SIGNED != 0 },

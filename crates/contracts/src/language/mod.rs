@@ -25,4 +25,5 @@ pub mod expr;
 pub mod outline;
 pub mod parse;
 pub mod rule;
+pub mod steps;
 pub mod table;

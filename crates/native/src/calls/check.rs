@@ -8,7 +8,7 @@ use memtether_checker::block::{BadAccess, Block};
 use memtether_checker::calls::{self, Site};
 use memtether_checker::leaks::descriptors;
 use memtether_checker::{fresh, handles};
-use memtether_contracts::{self as contracts, Access, Argument, Effect, HandleKind, Pointer, Program, Room};
+use memtether_contracts::{self as contracts, Access, Argument, HandleKind, Pointer, Program, Room};
 use memtether_finding::raw::Noticed;
 use memtether_sys::PAGE;
 
@@ -32,8 +32,8 @@ pub extern "C" fn before(frame: &mut Frame) -> isize {
             site.check_fences(arguments, Noticed::BeforeCall, || &thread::own().checker);
         }
         is_sound = contracts::before(site.contract, arguments, &mut Intercepted(site));
-        if is_sound && target.has_work_after && site.contract.is_variadic() {
-            variadic_bytes = most_bytes_for_format(site, arguments);
+        if let Some((position, unit)) = target.format.filter(|_| is_sound && target.has_work_after) {
+            variadic_bytes = most_bytes_for_format(arguments[position].value as usize, unit);
         }
     });
     if is_sound && target.hides_stubs {
@@ -64,21 +64,14 @@ pub extern "C" fn after(frame: &Frame) {
 }
 
 /// No less than the stack that the arguments of a format take. The format has been found to be a string.
-fn most_bytes_for_format(site: Site, arguments: &[Argument]) -> usize {
+fn most_bytes_for_format(format: usize, unit: usize) -> usize {
     const LONG_DOUBLE_WITH_PADDING: usize = 24;
-    let conversions = |format: usize, unit: usize| {
-        // SAFETY: it stops at the terminator.
-        let character = |at: usize| unsafe {
-            if unit == 1 { u32::from(*(at as *const u8)) } else { (at as *const u32).read_unaligned() }
-        };
-        let characters = (format..).step_by(unit).map(character).take_while(|&it| it != 0);
-        characters.filter(|&it| it == b'%'.into() || it == b'*'.into()).count()
+    // SAFETY: it stops at the terminator.
+    let character = |at: usize| unsafe {
+        if unit == 1 { u32::from(*(at as *const u8)) } else { (at as *const u32).read_unaligned() }
     };
-    let in_rule = |rule: contracts::Rule| match (rule.effect, arguments[rule.parameter].value as usize) {
-        (Effect::Prints { unit, .. } | Effect::Parses { unit, .. }, format @ 1..) => conversions(format, unit.into()),
-        _ => 0,
-    };
-    site.contract.rules().map(in_rule).sum::<usize>() * LONG_DOUBLE_WITH_PADDING
+    let characters = (format..).step_by(unit).take_while(|_| format != 0).map(character).take_while(|&it| it != 0);
+    characters.filter(|&it| it == b'%'.into() || it == b'*'.into()).count() * LONG_DOUBLE_WITH_PADDING
 }
 
 /// `dladdr` is asked of the function behind a stub, and `dlsym` answers with the stub before a function.
@@ -108,7 +101,7 @@ fn hide_stubs(frame: &mut Frame) {
 struct Intercepted(Site);
 
 impl Program for Intercepted {
-    #[inline]
+    #[inline(always)]
     fn room(&mut self, pointer: Pointer) -> Room {
         match host().block_at(pointer.value as usize) {
             Some(block) => Room::Bytes((block.end.get() as u64).saturating_sub(pointer.value)),
@@ -117,9 +110,15 @@ impl Program for Intercepted {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn load(&mut self, address: u64) -> Option<[u8; 16]> {
         readable::load(address as usize)
+    }
+
+    #[inline(always)]
+    fn load_again(&mut self, address: u64) -> [u8; 16] {
+        // SAFETY: the page has just been read.
+        unsafe { memtether_sys::program::vector(address as usize) }
     }
 
     #[cold]

@@ -33,6 +33,7 @@ pub fn entry_for(contract: Contract) -> Option<(extern "C" fn(), usize)> {
         String Nothing false,
         String String false,
         Prefix Prefix false,
+        Copy String true,
     }
 }
 
@@ -69,31 +70,39 @@ extern "C" fn passes<const FIRST: u8, const SECOND: u8, const DISJOINT: bool>(
     return_address: usize,
 ) -> bool {
     let size = if FIRST == Reach::Fixed as u8 || SECOND == Reach::Fixed as u8 { target.fixed_size } else { size };
+    let Some(extent) = allowed(Reach::from_byte(SECOND), second, size, FIRST == Reach::Copy as u8, return_address)
+    else {
+        return false;
+    };
+    let size = if FIRST == Reach::Copy as u8 { extent } else { size };
     (!DISJOINT || first.abs_diff(second) >= size)
-        && allows(Reach::from_byte(FIRST), first, size, return_address)
-        && allows(Reach::from_byte(SECOND), second, size, return_address)
+        && allowed(Reach::from_byte(FIRST), first, size, false, return_address).is_some()
 }
 
+/// Gives the bytes that the call may reach, which are worked out for a string outside any block only if `must_measure`.
 #[inline(always)]
-fn allows(reach: Reach, address: usize, size: usize, return_address: usize) -> bool {
-    if reach == Reach::Nothing {
-        return true;
-    }
-    let Some(block) = host().block_at(address) else { return readable::is_known(address) };
-    let room = block.end.get().saturating_sub(address);
-    let extent = match reach {
+fn allowed(reach: Reach, address: usize, size: usize, must_measure: bool, return_address: usize) -> Option<usize> {
+    let extent_within = |room: usize| match reach {
         Reach::String => string_extent(address, usize::MAX, room),
         Reach::Prefix => string_extent(address, size, room),
         _ => Some(size),
     };
-    let Some(extent) = extent.filter(|&extent| extent <= room && room != 0) else { return false };
-    if !host().checks_only_calls() {
-        return true;
+    if reach == Reach::Nothing {
+        return Some(0);
     }
-    let slot = Slot::of(block);
-    let is_used = matches!(reach, Reach::Data | Reach::String | Reach::Prefix);
-    fences::see_plainly_whole(slot, return_address - 1)
-        && !(is_used && fresh::first_of(slot, address..address + extent).is_some())
+    let Some(block) = host().block_at(address) else {
+        return readable::is_known(address).then(|| if must_measure { extent_within(usize::MAX) } else { Some(0) })?;
+    };
+    let room = block.end.get().checked_sub(address).filter(|&room| room != 0)?;
+    let extent = extent_within(room).filter(|&extent| extent <= room)?;
+    if host().checks_only_calls() {
+        let (slot, is_used) = (Slot::of(block), matches!(reach, Reach::Data | Reach::String | Reach::Prefix));
+        let is_unwritten = is_used && fresh::first_of(slot, address..address + extent).is_some();
+        if is_unwritten || !fences::see_plainly_whole(slot, return_address - 1) {
+            return None;
+        }
+    }
+    Some(extent)
 }
 
 /// It never looks into the next page, and so reads no page that the function does not.
@@ -105,7 +114,7 @@ fn string_extent(address: usize, limit: usize, room: usize) -> Option<usize> {
         if offset >= in_page.min(room).min(LONGEST_STRING) {
             return None;
         }
-        // SAFETY: the sixteen bytes are in the page that a live block has the address in.
+        // SAFETY: the sixteen bytes are in the address's page, which is a live block's or is known to be readable.
         match contracts::first_zero(unsafe { program::vector(address + offset) }) {
             Some(index) => return Some((offset + index + 1).min(limit)),
             None => offset += 16,

@@ -40,6 +40,8 @@ pub struct Target {
     pub library: Range<usize>,
     /// The size that a quick check needs, if the contract fixes one.
     pub fixed_size: usize,
+    /// The position of the format for its variadic arguments, and the size of a character there.
+    pub format: Option<(usize, usize)>,
     pub has_work_after: bool,
     pub may_overrun: bool,
     pub hides_stubs: bool,
@@ -111,9 +113,14 @@ pub fn hides_stubs(contract: Contract) -> bool {
 
 impl Target {
     fn new(contract: Contract<'static>, function: usize, library: &Module) -> Self {
-        let has_format = contract.rules().any(|it| matches!(it.effect, Effect::Prints { .. } | Effect::Parses { .. }));
+        let format = contract.rules().find_map(|rule| match rule.effect {
+            Effect::Prints { unit, list: None } | Effect::Parses { unit, list: None } => {
+                Some((rule.parameter, unit.into()))
+            }
+            _ => None,
+        });
         // Only a format tells how many arguments there are to pass on.
-        let can_wrap = !NEEDS_ITS_CALLER.contains(&contract.name()) && (has_format || !contract.is_variadic());
+        let can_wrap = !NEEDS_ITS_CALLER.contains(&contract.name()) && (format.is_some() || !contract.is_variadic());
         let (may_overrun, hides_stubs) = (!contract.is_in_c_library(), hides_stubs(contract));
         let has_work_after =
             can_wrap && (may_overrun || contract.checks_after() || calls::reports_failure_of(contract));
@@ -128,6 +135,7 @@ impl Target {
             contract,
             library,
             fixed_size,
+            format,
             has_work_after,
             may_overrun,
             hides_stubs,
