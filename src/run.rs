@@ -29,7 +29,7 @@ pub fn main(arguments: Vec<OsString>) -> Result<ExitCode> {
     let inherited = env::var(memtether_options::VARIABLE).unwrap_or_default();
     let mut options = Options::parse(&inherited).context(memtether_options::VARIABLE)?;
     let mut arguments = arguments.into_iter().peekable();
-    let mut is_light = false;
+    let (mut is_light, mut own_tool) = (false, None);
     while let Some(flag) = arguments.next_if(|argument| argument.as_bytes().starts_with(b"-")) {
         match flag.to_str().with_context(|| format!("the option {} is not UTF-8", flag.display()))? {
             "--" => break,
@@ -37,6 +37,9 @@ pub fn main(arguments: Vec<OsString>) -> Result<ExitCode> {
             "--help" | "-h" => {
                 print!("{USAGE}{}", memtether_options::help());
                 return Ok(ExitCode::SUCCESS);
+            }
+            flag if let Some(path) = flag.strip_prefix("--tool=").filter(|tool| tool.contains('/')) => {
+                own_tool = Some(std::path::absolute(path)?);
             }
             flag => options.apply_flag(flag)?,
         }
@@ -56,9 +59,9 @@ pub fn main(arguments: Vec<OsString>) -> Result<ExitCode> {
         #[cfg(not(feature = "light"))]
         bail!("this memtether was built without the feature `light`");
     }
-    let mut engine = Command::new(data::directory()?.join(ENGINE));
-    let error = engine.arg(program).arg(options.to_words()).arg(name).args(arguments).exec();
-    Err(error).context("cannot start the engine")
+    let engine = own_tool.map_or_else(|| data::directory().map(|data| data.join(ENGINE)), Ok)?;
+    let error = Command::new(&engine).arg(program).arg(options.to_words()).arg(name).args(arguments).exec();
+    Err(error).with_context(|| format!("cannot start {}", engine.display()))
 }
 
 /// As a shell does.

@@ -114,6 +114,17 @@ pub fn send_heap_profile(profile: HeapProfile) {
     }
 }
 
+pub fn send_cache_profile(profile: memtether_finding::cache::CacheProfile) {
+    if exchange(Request { cache_profile: Some(profile), ..Request::default() }).is_err() {
+        let _ = writeln!(Stderr, "memtether: the reporter failed, so the cache profile is lost");
+    }
+}
+
+/// Whether this is the process that the user started.
+pub fn is_first_process() -> bool {
+    family().is_none_or(|(first, _)| first == process::id())
+}
+
 /// Says something that is no finding, such as what cannot be watched.
 pub fn notice(text: &str) {
     if stack::on_spare(|| exchange(Request { notices: vec![text.into()], ..Request::default() })).is_err() {

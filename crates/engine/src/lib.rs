@@ -12,6 +12,8 @@ impl Tool for Nothing {}
 pub fn choose(options: &Options) -> &'static dyn Tool {
     match options.tool {
         ToolName::Memory => &memtether_memory_tool::MemoryTool,
+        ToolName::Threads => &memtether_threads_tool::ThreadsTool,
+        ToolName::Cache => &memtether_cache_tool::CacheTool,
         ToolName::None | ToolName::Heap => &Nothing,
     }
 }

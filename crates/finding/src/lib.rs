@@ -4,6 +4,7 @@
 
 extern crate alloc;
 
+pub mod cache;
 pub mod heap;
 pub mod raw;
 mod stored;

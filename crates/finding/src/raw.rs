@@ -16,6 +16,7 @@ pub struct Request {
     pub findings: Vec<RawFinding>,
     /// Plain remarks, such as what cannot be watched.
     pub notices: Vec<String>,
+    pub cache_profile: Option<crate::cache::CacheProfile>,
     pub heap_profile: Option<crate::heap::HeapProfile>,
     /// The process is ending: print the summary.
     pub closing: bool,

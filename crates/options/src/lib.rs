@@ -7,6 +7,7 @@ extern crate alloc;
 
 #[macro_use]
 mod macros;
+mod geometry;
 mod help;
 mod suggest;
 mod table;
@@ -16,6 +17,7 @@ mod words;
 use alloc::{format, string::String, vec::Vec};
 use core::fmt;
 
+pub use geometry::Geometry;
 pub use help::{help, reference};
 pub use suggest::nearest;
 pub use table::*;

@@ -3,6 +3,8 @@
 pub use crate::value::Signal;
 use alloc::{string::String, vec::Vec};
 
+use crate::Geometry;
+
 options! {
     /// Append each finding to this file as one line of JSON. `%p` stands for the process id.
     json: Option<String> = None,
@@ -27,7 +29,8 @@ options! {
     leaks: Leaks = Leaks::Definite,
     /// Also report each library call whose result says that it failed.
     failed_calls: bool = false,
-    /// What `run` does with the program. `heap` profiles its heap, and `none` only translates it.
+    /// What `run` does with the program. `threads` looks for races, `cache` and `heap` profile it, and `none` only
+    /// translates it. On the command line, a path names a tool of your own.
     /// Report the new leaks whenever the process gets this signal, such as `USR2`.
     leak_signal: Option<Signal> = None,
     /// Report the new leaks each time that this many seconds have passed.
@@ -38,6 +41,12 @@ options! {
     tool: ToolName = ToolName::Memory,
     /// Where a profiler writes its file. `%p` stands for the process id.
     out_file: Option<String> = None,
+    /// The first-level instruction cache that `--tool=cache` models, in place of the host's.
+    i1: Option<Geometry> = None,
+    /// Its first-level data cache.
+    d1: Option<Geometry> = None,
+    /// Its last-level cache.
+    ll: Option<Geometry> = None,
     /// Under `run`, also check the programs that the program starts.
     trace_children: bool = true,
     /// Set by `run`: the first process, and a file by which the others tell it that they had findings.
@@ -51,7 +60,7 @@ choice! {
 
 choice! {
     /// A tool of `memtether run`.
-    ToolName { Memory = "memory" | "memcheck", Heap = "heap" | "massif", None = "none" }
+    ToolName { Memory = "memory" | "memcheck", Threads = "threads" | "helgrind" | "drd", Cache = "cache" | "cachegrind", Heap = "heap" | "massif", None = "none" }
 }
 
 choice! {

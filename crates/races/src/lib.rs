@@ -27,7 +27,7 @@ mod threads;
 pub use atomics::Atomic;
 pub use calls::Call;
 pub use objects::Key;
-pub use shadow::{forget, own_memory};
+pub use shadow::{forget, forget_accesses, own_memory};
 pub use threads::{Birth, Thread, has_threads};
 
 use alloc::vec::Vec;

@@ -189,6 +189,10 @@ impl Action<'_> {
     #[cold]
     fn unlocking_unheld(&mut self, call: &Call, kind: LockKind) {
         let address = call.arguments[0];
+        // In a binary, the call that makes a spin lock cannot be told from this one.
+        if kind == LockKind::Spin && self.thread.infers_atomics {
+            return order::remove(address);
+        }
         if call.is_internal {
             return;
         }

@@ -140,10 +140,9 @@ impl Thread {
     }
 
     /// Acquires from the objects in some bytes at the thread's next action, by when it will have read them.
-    pub fn acquire_later(&mut self, address: usize, size: usize) {
+    pub fn will_read(&mut self, address: usize, size: usize) {
         if has_threads() {
             self.settle();
-            with(Key::at(address), |_| {});
             self.owed = address..address.saturating_add(size);
         }
     }

@@ -146,6 +146,17 @@ pub fn used_parts(range: Range<usize>, mut visit: impl FnMut(Range<usize>)) {
 /// The memory has been given a new use. It takes no lock.
 #[inline]
 pub fn forget(range: Range<usize>) {
+    clear(range, true);
+}
+
+/// As [`forget`], for a range of which some part may still be in its old use. Its objects stay, since losing what one
+/// has ordered would make false races.
+pub fn forget_accesses(range: Range<usize>) {
+    clear(range, false);
+}
+
+#[inline]
+fn clear(range: Range<usize>, with_objects: bool) {
     const LONG: usize = 256 << 10;
     if !crate::has_threads() {
         return;
@@ -154,7 +165,7 @@ pub fn forget(range: Range<usize>) {
         let Some(first) = Granule::existing(part.start) else { continue };
         let count = part.end.div_ceil(GRANULE) - part.start / GRANULE;
         if part.len() >= LONG {
-            let end = first.after(count);
+            let end = Granule { marks: first.marks + count * usize::from(with_objects), ..first.after(count) };
             // SAFETY: both lie in planes, where zeros stand for nothing known.
             [first.filter..end.filter, first.marks..end.marks]
                 .into_iter()
@@ -163,7 +174,7 @@ pub fn forget(range: Range<usize>) {
         }
         for granule in (0..count).map(|index| first.after(index)) {
             granule.filter().store(0, Relaxed);
-            if granule.marks().load(Relaxed) != 0 {
+            if with_objects && granule.marks().load(Relaxed) != 0 {
                 granule.marks().store(0, Relaxed);
             }
         }

@@ -169,7 +169,7 @@ impl Thread {
         }
         REGISTRY.lock().stacks.insert(stack.start, (stack.end, number));
         if has_threads() {
-            shadow::forget(stack);
+            shadow::forget_accesses(stack);
             claim_handle(handle, number);
             thread.take_slot();
         }
@@ -180,6 +180,11 @@ impl Thread {
     #[inline]
     pub fn key(&self) -> u64 {
         self.key
+    }
+
+    /// The first thread gets its `pthread_t` only once it runs.
+    pub fn set_handle(&mut self, handle: usize) {
+        self.handle = handle;
     }
 
     /// Stops or resumes the checks of this thread's accesses. Calls nest.

@@ -5,6 +5,7 @@
 #![forbid(unsafe_code)]
 
 mod blame;
+mod cache_profile;
 mod events;
 mod expression;
 mod formats;

@@ -133,6 +133,9 @@ pub fn serve(request: &Request) -> Result<Reply> {
         let profile = heap_profile::Profile::new(profile, &mut symbols);
         out.profile(&options, "massif.out.%p", &profile.in_massif_format(), &profile.table());
     }
+    if let Some(profile) = request.cache_profile.as_ref().map(crate::cache_profile::Profile::new) {
+        out.profile(&options, "cachegrind.out.%p", &profile.in_cachegrind_format(), &profile.table());
+    }
     if request.closing {
         out.sum_up(&memory.tally);
     }

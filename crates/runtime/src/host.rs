@@ -41,7 +41,7 @@ impl Engine for Compiled {
     }
 
     fn ownership_changed(&self, range: Range<usize>) {
-        memtether_races::forget(range.clone());
+        memtether_races::forget_accesses(range.clone());
         shadow::forget(range);
     }
 

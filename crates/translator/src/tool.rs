@@ -13,6 +13,12 @@ pub trait Tool: Sync {
         false
     }
 
+    /// Whether control must enter each block at its first instruction. Code that is entered further on is then
+    /// translated again, as a block of its own.
+    fn wants_whole_blocks(&self) -> bool {
+        false
+    }
+
     /// Called once, before the program is loaded.
     fn start(&'static self, launch: &'static Launch) {}
 

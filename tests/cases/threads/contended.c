@@ -1,5 +1,5 @@
 // Threads that really run at once, with every kind of lock, a lock made of atomics, and cancellation.
-//@ modes: cc
+//@ modes: cc threads
 //@ checks: thread
 #include "turns.h"
 #include <sched.h>

@@ -1,5 +1,5 @@
 // A circle of waits, here through two locks and a join, ends the program with a report.
-//@ modes: cc
+//@ modes: cc threads
 //@ checks: thread
 //@ opt: -O1
 //@ status: 1

@@ -1,5 +1,5 @@
 // Each way of waiting orders what came before the signal, and nothing that came after it.
-//@ modes: cc
+//@ modes: cc threads
 //@ checks: thread
 #include "turns.h"
 #include <semaphore.h>

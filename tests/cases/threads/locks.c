@@ -1,5 +1,5 @@
 // Each kind of lock orders accesses, and two readers' holds do not.
-//@ modes: cc
+//@ modes: cc threads
 //@ checks: thread
 #include "turns.h"
 #include <threads.h>

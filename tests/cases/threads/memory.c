@@ -1,5 +1,5 @@
 // Races are exact to the byte, in every segment, and in library calls and releases.
-//@ modes: cc
+//@ modes: cc threads
 //@ checks: thread
 #include "turns.h"
 #include <string.h>

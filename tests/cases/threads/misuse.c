@@ -1,5 +1,5 @@
 // The thread library's rules.
-//@ modes: cc
+//@ modes: cc threads
 //@ checks: thread
 //@ opt: -O1
 #include "turns.h"

@@ -1,5 +1,5 @@
 // OpenMP's barriers, critical sections, reductions and tasks order accesses.
-//@ modes: cc
+//@ modes: cc threads
 //@ checks: thread
 //@ opt: -O1
 //@ plain: gcc

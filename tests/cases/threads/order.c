@@ -1,5 +1,5 @@
 // A cycle of any length is reported, unless a try, a common outer lock or two readers make it harmless.
-//@ modes: cc
+//@ modes: cc threads
 //@ checks: thread
 //@ opt: -O1
 #include "turns.h"

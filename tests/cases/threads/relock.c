@@ -1,5 +1,5 @@
 // Taking a lock again hangs, unless it is recursive.
-//@ modes: cc
+//@ modes: cc threads
 //@ checks: thread
 //@ opt: -O1
 #define _GNU_SOURCE

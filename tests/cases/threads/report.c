@@ -1,5 +1,5 @@
 // A race names both accesses, their threads, the locks that they held and the variable.
-//@ modes: cc
+//@ modes: cc threads
 //@ checks: thread
 //@ opt: -O0
 //@ snapshot

@@ -1,5 +1,5 @@
 // Memory that gets a new use forgets its old one: heap blocks, stacks, thread-locals and mappings.
-//@ modes: cc
+//@ modes: cc threads
 //@ checks: thread
 //@ opt: -O1
 #include "turns.h"

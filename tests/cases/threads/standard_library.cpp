@@ -1,5 +1,5 @@
 // Local statics, futures, shared_ptr and call_once order accesses, with the system's libstdc++.
-//@ modes: cc
+//@ modes: cc threads
 //@ checks: thread
 //@ opt: -O1
 #include "turns.h"

@@ -37,6 +37,17 @@ impl<'a> Symbolizer<'a> {
         Self { complete, ..self }
     }
 
+    /// The line of an instruction, and the function whose code it is a part of.
+    pub(crate) fn line(&mut self, place: raw::Frame) -> Frame {
+        let Some((index, module)) = place.module.and_then(|index| Some((index, self.modules.get(index as usize)?)))
+        else {
+            return Frame::default();
+        };
+        let path = Path::new(OsStr::from_bytes(&module.path));
+        let frame = self.opened.entry(index).or_insert_with(|| Module::open(path)).line(place.address);
+        Frame { module: path.to_string_lossy().into(), ..frame }
+    }
+
     /// The variable at an address in a module: its name, the address's offset in it, and its size.
     pub(crate) fn variable(&mut self, place: raw::Frame) -> Option<(String, u64, u64)> {
         let path = Path::new(OsStr::from_bytes(&self.modules.get(place.module? as usize)?.path));

@@ -24,6 +24,8 @@ pub struct Module {
     debug_file: Option<DebugFile>,
     dwarf: OnceCell<Option<Loader>>,
     symbols: OnceCell<Symbols>,
+    /// A function and a file, as they are stored and as they are shown.
+    last_names: [[String; 2]; 2],
 }
 
 struct DebugFile {
@@ -34,7 +36,13 @@ struct DebugFile {
 
 impl Module {
     pub fn open(path: &Path) -> Self {
-        Self { path: path.into(), debug_file: find_debug_file(path), dwarf: OnceCell::new(), symbols: OnceCell::new() }
+        Self {
+            path: path.into(),
+            debug_file: find_debug_file(path),
+            dwarf: OnceCell::new(),
+            symbols: OnceCell::new(),
+            last_names: Default::default(),
+        }
     }
 
     /// The frames at an address, innermost first. There is always one.
@@ -61,6 +69,30 @@ impl Module {
         frames
     }
 
+    /// It reads no tree of inlined calls, and remembers the last names, since a profile asks about every instruction.
+    pub fn line(&mut self, address: u64) -> Frame {
+        let symbol = self.symbols().at(address).unwrap_or_default();
+        let location = self.loader().and_then(|loader| loader.find_location(address).ok().flatten());
+        let (file, line) = location.map_or_else(Default::default, |at| (at.file.unwrap_or("").to_owned(), at.line));
+        let tidy = |[raw, known]: &mut [String; 2], new: String, tidy: fn(&str) -> String| {
+            if *raw != new {
+                (*known, *raw) = (tidy(&new), new);
+            }
+            known.clone()
+        };
+        Frame::at(
+            tidy(&mut self.last_names[0], symbol, readable),
+            tidy(&mut self.last_names[1], file, tidy_path),
+            line.unwrap_or(0),
+            0,
+        )
+    }
+
+    fn loader(&self) -> Option<&Loader> {
+        let file = self.debug_file.as_ref()?;
+        self.dwarf.get_or_init(|| Loader::new_with_sup(&file.path, file.supplement.as_ref()).ok()).as_ref()
+    }
+
     pub fn variable(&self, address: u64) -> Option<(String, u64, u64)> {
         let (name, start, size) = self.symbols().around(address)?;
         // Compilers tell the static variables of C functions apart as `function.name` or `name.1`.
@@ -69,9 +101,7 @@ impl Module {
     }
 
     fn dwarf_frames(&self, address: u64) -> Option<Vec<Frame>> {
-        let file = self.debug_file.as_ref()?;
-        let loader = self.dwarf.get_or_init(|| Loader::new_with_sup(&file.path, file.supplement.as_ref()).ok());
-        let mut found = loader.as_ref()?.find_frames(address).ok()?;
+        let mut found = self.loader()?.find_frames(address).ok()?;
         let mut frames = Vec::new();
         while let Ok(Some(frame)) = found.next() {
             let name = frame.function.and_then(|function| Some(function.raw_name().ok()?.into_owned()));

@@ -81,6 +81,7 @@ pub struct Emitter<'a, 'cache, 'block> {
     pub(super) block: &'a mut Block<'block>,
     index: usize,
     pub(super) borrowed: u16,
+    has_borrowed_flags: bool,
     /// The variant of whatever comes after the instruction.
     pub(super) next_variant: Variant,
     pub(super) has_run: bool,
@@ -105,13 +106,22 @@ impl DerefMut for Emitter<'_, '_, '_> {
 impl<'a, 'cache, 'block> Emitter<'a, 'cache, 'block> {
     pub(super) fn new(builder: &'a mut Builder<'cache>, block: &'a mut Block<'block>, index: usize) -> Self {
         let next_variant = builder.variant;
-        Self { builder, block, index, borrowed: 0, next_variant, has_run: false, has_left: false }
+        Self {
+            builder,
+            block,
+            index,
+            borrowed: 0,
+            has_borrowed_flags: false,
+            next_variant,
+            has_run: false,
+            has_left: false,
+        }
     }
 
     /// Returns whether the fragment can go on.
     pub(super) fn translate(mut self) -> bool {
         // Volatile code can be entered only where it is checked.
-        let is_entry = self.index == 0 || !self.block.is_volatile;
+        let is_entry = self.index == 0 || !self.block.is_volatile && !tool().wants_whole_blocks();
         self.mark(Mark::SAFE | if is_entry { Mark::ENTRY } else { 0 });
         self.builder.code.end = self.instruction().next_ip() as usize;
         self.builder.next_arrival = Arrival::Plain;
@@ -293,6 +303,39 @@ impl<'a, 'cache, 'block> Emitter<'a, 'cache, 'block> {
         self.restore();
         let resume = self.here() + Builder::EXIT_LENGTH;
         self.exit(self.pc(), self.variant(), Reason::Helper { helper, argument, resume });
+    }
+
+    /// Frees the flags until [`Self::call_if`], which must follow. If they are live, that takes `rax`.
+    pub fn borrow_flags(&mut self) {
+        self.has_borrowed_flags = self.flags_are_live();
+        if self.has_borrowed_flags {
+            self.borrow(Reg::Rax);
+            self.flags_to_ax();
+        }
+    }
+
+    /// Calls a function of the tool's if the condition holds, by code that is out of the way. `retry` runs first on
+    /// that path, and may jump to the address that it is given to go on as if the condition had not held. Either way,
+    /// borrowed registers and flags are given back.
+    pub fn call_if(
+        &mut self,
+        condition: Condition,
+        retry: impl FnOnce(&mut Assembler, u32),
+        helper: Helper,
+        argument: usize,
+    ) {
+        let (builder, borrowed) = (&mut *self.builder, self.borrowed);
+        builder.hot.relative(&[0x0f, 0x80 | condition.0], builder.cold.here());
+        retry(&mut builder.cold, builder.hot.here());
+        if take(&mut self.has_borrowed_flags) {
+            builder.cold.flags_from_ax();
+            builder.hot.flags_from_ax();
+        }
+        restore_all(&mut builder.cold, borrowed);
+        self.restore();
+        let reason = Reason::Helper { helper, argument, resume: self.here() };
+        let exit = Exit { pc: self.pc(), variant: self.variant(), reason };
+        Builder::exit(&mut self.builder.cold, self.builder.cache, exit);
     }
 
     /// Calls a function that never answers [`Flow::Resume`](super::Flow::Resume), in place of anything further.
