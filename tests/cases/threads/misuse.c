@@ -10,6 +10,7 @@ pthread_cond_t condition;
 static void take(void) {
     pthread_mutex_lock(&abandoned); //~ thread-misuse: a thread ends while it holds `abandoned`
     if (!BAD) pthread_mutex_unlock(&abandoned);
+    give_turn(2);
 }
 static void unlock(void) {
     if (BAD) pthread_mutex_unlock(&passed); //~ thread-misuse: `passed`, which another thread holds
