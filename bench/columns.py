@@ -57,6 +57,8 @@ COLUMNS = (
     Column("run-none", PLAIN, (MEMTETHER, "run", "--tool=none")),
     Column("heaptrack", PLAIN, ("heaptrack", "-o", "heaptrack")),
     Column("light", PLAIN, (MEMTETHER, "run", "--light")),
+    Column("massif", PLAIN, (VALGRIND, "-q", "--vgdb=no", "--tool=massif")),
+    Column("heap", PLAIN, (MEMTETHER, "run", "--tool=heap")),
 )
 
 Measure = Literal["time", "overhead", "worst time", "memory", "compile time"]
@@ -84,4 +86,5 @@ TARGETS = (
     Target("run-none", "time", 1.3, "native"),
     Target("light", "time", 1.3, "native"),
     Target("light", "overhead", 0.25, "heaptrack"),
+    Target("heap", "overhead", 0.25, "heaptrack"),
 )

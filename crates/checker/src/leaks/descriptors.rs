@@ -27,7 +27,7 @@ pub(crate) fn lock() -> &'static RawLock {
 }
 
 #[inline]
-fn are_wanted() -> bool {
+pub fn are_wanted() -> bool {
     reporter::options().is_some_and(|options| options.open_descriptors)
 }
 

@@ -99,13 +99,11 @@ impl Graph {
     /// Visits the live blocks that a pointer keeps alive.
     #[inline]
     fn targets(&self, value: usize, mut visit: impl FnMut(Slot)) {
-        if let Some(slot) = heap::slot_at(value) {
-            if slot.is_live() && value <= slot.bytes().end {
-                visit(slot);
-            } else if let Some(next) = heap::slot_at(value + GRANULE).filter(|it| it.is_live() && it.start() > value) {
-                // An array that is indexed from 1.
-                visit(next);
-            }
+        if let Some(slot) = heap::slot_at(value).filter(|slot| slot.is_live() && value <= slot.bytes().end) {
+            visit(slot);
+        } else if let Some(next) = heap::slot_at(value + GRANULE).filter(|it| it.is_live() && it.start() > value) {
+            // An array that is indexed from 1.
+            visit(next);
         }
         if !self.strays.is_empty() {
             self.strays.get(&value).into_iter().flatten().copied().filter(|slot| slot.is_live()).for_each(visit);

@@ -10,9 +10,10 @@ use core::cell::UnsafeCell;
 use core::mem::{MaybeUninit, offset_of};
 use core::ops::Range;
 use core::sync::atomic::{AtomicUsize, Ordering::Acquire, Ordering::Release};
+use memtether_checker::leaks::descriptors;
 use memtether_checker::stacks::Caller;
 use memtether_checker::{calls, reporter};
-use memtether_contracts::{Contract, Effect};
+use memtether_contracts::{Contract, Effect, Returns};
 
 const MOST: usize = 4096;
 const STUB_SIZE: usize = 16;
@@ -119,11 +120,14 @@ impl Target {
             }
             _ => None,
         });
-        // Only a format tells how many arguments there are to pass on.
-        let can_wrap = !NEEDS_ITS_CALLER.contains(&contract.name()) && (format.is_some() || !contract.is_variadic());
+        let opens = matches!(contract.returns(), Returns::Opens { .. });
+        let describes_rest = contract.rules().any(|rule| rule.parameter == contract.parameter_count());
+        // To call it, we must know how much of the stack holds arguments. The likes of `open` and `ioctl` use none.
+        let takes_few = !contract.is_variadic() || !contract.library().is_empty() && (opens || describes_rest);
+        let can_wrap = !NEEDS_ITS_CALLER.contains(&contract.name()) && (takes_few || format.is_some());
         let (may_overrun, hides_stubs) = (!contract.is_in_c_library(), hides_stubs(contract));
-        let has_work_after =
-            can_wrap && (may_overrun || contract.checks_after() || calls::reports_failure_of(contract));
+        let is_asked_for = calls::reports_failure_of(contract) || descriptors::are_wanted() && contract.has_after();
+        let has_work_after = can_wrap && (may_overrun || contract.checks_after() || is_asked_for);
         let starts_program = children::form_of(contract);
         let is_plain = !has_work_after && !may_overrun && !hides_stubs && starts_program.is_none();
         let quick = quick::entry_for(contract).filter(|_| is_plain);
