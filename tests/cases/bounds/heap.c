@@ -1,4 +1,5 @@
 // Both ends of a heap block, for reads, writes and accesses that are only partly outside.
+//@ modes: cc run
 #include <stdint.h>
 #include <stdlib.h>
 #include <string.h>

@@ -1,4 +1,5 @@
 // Masked and gathering accesses touch only their enabled lanes.
+//@ modes: cc run
 //@ flags: -mavx2
 //@ cpu: avx2
 #include <immintrin.h>

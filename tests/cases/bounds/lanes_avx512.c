@@ -1,3 +1,4 @@
+//@ modes: cc run
 //@ flags: -mavx512f
 //@ cpu: avx512f
 //@ clang: 19 22

@@ -1,3 +1,4 @@
+//@ modes: cc run
 #include <stdlib.h>
 static void nothing(void) {}
 static char data[64];

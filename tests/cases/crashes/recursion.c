@@ -1,3 +1,4 @@
+//@ modes: cc run
 #include <pthread.h>
 __attribute__((noinline)) static long descend(long depth) { //~? stack-overflow
     volatile long kept = depth;

@@ -1,4 +1,5 @@
 // Locals that are kept off the real stack still count against its limit.
+//@ modes: cc run
 static char *volatile seen;
 __attribute__((noinline)) static void descend(long depth) { //~? stack-overflow
     char buffer[100000];

@@ -1,5 +1,5 @@
 // Every one of these pointers keeps its block alive.
-//@ modes: cc light
+//@ modes: cc run light
 //@ flags: -pthread
 #include <pthread.h>
 #include <stdint.h>

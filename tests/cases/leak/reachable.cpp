@@ -1,5 +1,5 @@
 // On request, blocks that are still reachable are reported. The system's own are not.
-//@ modes: cc light
+//@ modes: cc run light
 //@ options: leaks=reachable
 //@ flags: -pthread
 #include <cstdlib>

@@ -1,4 +1,5 @@
 // A waiting thread keeps what its registers hold, and sleeps on through the scan. An ended thread keeps nothing.
+//@ modes: cc run
 //@ flags: -pthread
 #include "../../../include/memtether.h"
 #include <poll.h>

@@ -1,5 +1,6 @@
 // Pointers that are outside their blocks only while they are not used: 1-based, biased, in initialisers, made from
 // integers, and made by code that was not rebuilt.
+//@ modes: cc run
 //@ unit: LIBRARY gcc
 #include <stdint.h>
 #include <stdio.h>

@@ -1,4 +1,5 @@
 // Fibers with no annotations, on guarded heap stacks, that allocate, jump, and are dropped half-way.
+//@ modes: cc run
 #include <setjmp.h>
 #include <stdio.h>
 #include <stdlib.h>

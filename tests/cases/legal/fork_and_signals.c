@@ -1,4 +1,5 @@
 // Forks while other threads allocate and come and go, under a storm of signals whose handler has locals.
+//@ modes: cc run
 #include <pthread.h>
 #include <signal.h>
 #include <stdatomic.h>

@@ -1,4 +1,5 @@
 // A program that caps its own address space sees its own figure, goes on, and runs out when it should.
+//@ modes: cc run
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>

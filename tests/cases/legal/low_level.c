@@ -1,4 +1,5 @@
 // Computed goto, tail calls, indirect functions, linker sections, tagged pointers, and measuring the stack.
+//@ modes: cc run
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>

@@ -1,4 +1,5 @@
 // Reserving and committing, trimming for alignment, a ring mapped twice, and the end of one mapping at the next.
+//@ modes: cc run
 #define _GNU_SOURCE
 #include <stdint.h>
 #include <stdio.h>

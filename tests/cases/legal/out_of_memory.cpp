@@ -1,3 +1,4 @@
+//@ modes: cc run
 #include <cstdio>
 #include <new>
 struct alignas(256) Wide { char bytes[300]; };

@@ -1,4 +1,5 @@
 // Pointers that are moved to a new block by the distance from the old one.
+//@ modes: cc run
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>

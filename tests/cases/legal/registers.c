@@ -1,4 +1,5 @@
 // A slow path keeps the vector registers of the code around it.
+//@ modes: cc run
 //@ flags: -mavx2
 //@ cpu: avx2
 //@ opt: -O2

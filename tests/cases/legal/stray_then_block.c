@@ -1,4 +1,5 @@
 // A pointer strays to where no block is. Later a block is made there, and its pointer goes the same way.
+//@ modes: cc run
 #include <stdio.h>
 #include <stdlib.h>
 static char *volatile slot;

@@ -1,4 +1,5 @@
 // `container_of`, trailing arrays, unions, and clearing from one member on.
+//@ modes: cc run
 #include <stddef.h>
 #include <stdio.h>
 #include <stdlib.h>

@@ -1,4 +1,5 @@
 // A block is not reused while a pointer to it is left, however much is freed meanwhile. All others are.
+//@ modes: cc run
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/resource.h>

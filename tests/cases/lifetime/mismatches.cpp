@@ -1,3 +1,4 @@
+//@ modes: cc run
 #include <cstdlib>
 struct Base { int a; };
 struct Derived : Base { long b[4]; };

@@ -1,4 +1,5 @@
 // `realloc` moves a block even when it shrinks, yet growing byte by byte stays cheap.
+//@ modes: cc run
 #include <stdio.h>
 #include <stdlib.h>
 int main(void) {

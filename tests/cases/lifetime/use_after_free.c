@@ -1,4 +1,5 @@
 // The check is made again after each call that may free.
+//@ modes: cc run
 #include <stdio.h>
 #include <stdlib.h>
 struct node { long value; struct node *next; };

@@ -1,5 +1,5 @@
 // A function whose address is taken is called through a slot that the program can see.
-//@ modes: light
+//@ modes: run light
 //@ flags: -fno-builtin -fno-plt -fPIE -pie
 //@ plain: gcc
 #define _GNU_SOURCE

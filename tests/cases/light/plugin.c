@@ -1,4 +1,4 @@
-//@ modes: light
+//@ modes: run light
 //@ unit: PLUGIN plugin -fno-builtin
 #include <dlfcn.h>
 #include <stdlib.h>

@@ -1,4 +1,4 @@
-//@ modes: light
+//@ modes: run light
 #include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
