@@ -10,6 +10,8 @@ mod driver;
 #[cfg(feature = "light")]
 mod light;
 mod report;
+#[cfg(feature = "run")]
+mod run;
 mod shell;
 #[path = "../support/mod.rs"]
 mod support;

@@ -34,6 +34,11 @@ impl Shell {
         (output.status.code().unwrap_or(-1), String::from_utf8_lossy(&output.stdout).into())
     }
 
+    #[cfg(feature = "run")]
+    pub fn write(&self, name: &str, contents: &[u8]) {
+        fs::write(self.directory.join(name), contents).unwrap();
+    }
+
     #[track_caller]
     pub fn succeeds(&self, script: &str) -> String {
         let (status, output) = self.run(script);

@@ -1,0 +1,4 @@
+//! `memtether run`.
+
+mod generate;
+mod instructions;
