@@ -9,6 +9,8 @@ mod documents;
 mod driver;
 #[cfg(feature = "light")]
 mod light;
+#[cfg(any(feature = "light", feature = "run"))]
+mod real_work;
 mod report;
 #[cfg(feature = "run")]
 mod run;

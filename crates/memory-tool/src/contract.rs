@@ -64,7 +64,9 @@ impl Program for Checked<'_> {
         self.has_bad_access = true;
         let bad =
             report::judge(pointer.value as usize..pointer.value.saturating_add(size) as usize, Site::access(access));
-        match variables::describe(self.thread, self.site.caller, bad.address) {
+        match crate::mappings::describe(bad.address)
+            .or_else(|| variables::describe(self.thread, self.site.caller, bad.address))
+        {
             _ if self.party == Party::Returned => {}
             None => self.site.report_access(self.checker(), argument, &bad),
             variable => report::send(self.thread, self.site.caller, Kind::OutOfBounds, |finding| {

@@ -5,7 +5,7 @@ pub use memtether_translator::accesses::{Access, MemoryUse, Spot, is_read, is_wr
 use crate::state::{FLAGS, GENERAL, Part, X87};
 use memtether_translator::iced_x86::{
     Code, EncodingKind, Instruction, InstructionInfoOptions, MemorySize, Mnemonic, OpAccess, OpKind, Register,
-    RflagsBits,
+    RflagsBits, UsedRegister,
 };
 use memtether_translator::{Reg, Variant};
 
@@ -54,10 +54,10 @@ impl RegisterUse {
         with_info(instruction, InstructionInfoOptions::NO_MEMORY_USAGE, |info| {
             for used in info.used_registers() {
                 let Some(part) = Part::of(used.register()) else { continue };
-                if is_read(used.access()) && !ignores_operands(instruction) {
+                if is_read(access_to(instruction, used)) && !ignores_operands(instruction) {
                     usage.read |= part.bit();
                 }
-                match used.access() {
+                match access_to(instruction, used) {
                     OpAccess::Write | OpAccess::ReadWrite if part.replaces_all() => usage.replaced |= part.bit(),
                     access if is_write(access) => usage.merged |= part.bit(),
                     _ => {}
@@ -173,4 +173,13 @@ pub fn reads_below_stack(instruction: &Instruction) -> bool {
     (instruction.mnemonic(), instruction.op1_kind()) == (Mnemonic::Mov, OpKind::Memory)
         && (instruction.memory_base(), instruction.memory_index()) == (Register::RSP, Register::None)
         && (instruction.memory_displacement64() as isize) < -(crate::step::RED_ZONE as isize)
+}
+
+/// The decoder's tables overlook that `insertq` keeps most of its destination.
+pub fn access_to(instruction: &Instruction, used: &UsedRegister) -> OpAccess {
+    if instruction.mnemonic() == Mnemonic::Insertq && used.access() == OpAccess::Write {
+        OpAccess::ReadWrite
+    } else {
+        used.access()
+    }
 }

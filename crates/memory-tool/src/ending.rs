@@ -1,17 +1,26 @@
 //! The end of a process: leaks, crashes and the exit status.
 
 use crate::report::{self, Access};
-use crate::state::{CALLEE_SAVED, Local, locations};
-use crate::step::RED_ZONE;
+use crate::state::{CALLEE_SAVED, Local, UNWATCHED, locations};
+use crate::step::{self, RED_ZONE};
 use alloc::vec::Vec;
 use core::ops::Range;
+use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use memtether_checker::block::{Block, NULL_LIMIT};
 use memtether_checker::leaks::{self, Running, Threads};
 use memtether_checker::reporter;
 use memtether_finding::Kind;
 use memtether_finding::raw::Event;
 use memtether_sys::{linux, process};
+use memtether_translator::iced_x86::{Decoder, Instruction, OpKind};
 use memtether_translator::{Reg, Signal, Thread, memory};
+
+/// Threads that a forked child lacks may have had the only pointers to some blocks in their registers.
+static LACKS_THREADS: AtomicBool = AtomicBool::new(false);
+
+pub fn forked(thread: &Thread) {
+    LACKS_THREADS.fetch_or(Local::of(thread).had_company, Relaxed);
+}
 
 /// A thread that has been stopped may be anywhere. The one that is exiting is in a call, and needs fewer registers.
 fn running(thread: &Thread, is_exiting: bool) -> (Running, Range<usize>) {
@@ -26,7 +35,9 @@ fn running(thread: &Thread, is_exiting: bool) -> (Running, Range<usize>) {
 
 pub fn exiting(thread: &mut Thread, others: &[&Thread], status: i32) -> i32 {
     let threads: Vec<_> = others.iter().map(|other| running(other, false)).chain([running(thread, true)]).collect();
-    leaks::check_at_exit(Threads::Stopped(&threads));
+    if !LACKS_THREADS.load(Relaxed) {
+        leaks::check_at_exit(Threads::Stopped(&threads));
+    }
     crate::hooks::heap::say_if_unused();
     reporter::close(status).unwrap_or(status)
 }
@@ -34,10 +45,30 @@ pub fn exiting(thread: &mut Thread, others: &[&Thread], status: i32) -> i32 {
 pub fn crashed(thread: &mut Thread, signal: &Signal) {
     if signal.is_fault() && [linux::SIGSEGV, linux::SIGBUS].contains(&signal.number()) {
         report_fault(thread, signal);
+    } else if (signal.number(), signal.code()) == (linux::SIGFPE, linux::FPE_INTDIV as i32) {
+        report_division(thread);
     }
     if let Some(status) = reporter::close(128 + signal.number() as i32) {
         process::exit(status);
     }
+}
+
+fn instruction_at(pc: usize) -> Instruction {
+    let bytes: Vec<u8> = (pc..pc + 15).map_while(|address| memory::read(address).ok()).collect();
+    Decoder::with_ip(64, &bytes, pc as u64, 0).decode()
+}
+
+fn report_division(thread: &Thread) {
+    let instruction = instruction_at(thread.pc);
+    let mut divisor = step::value_of(thread, instruction.op0_register()).to_le_bytes();
+    if instruction.op0_kind() == OpKind::Memory {
+        let address = step::operand_address(thread, &instruction, 0, 0);
+        let _ = memory::read_bytes(address, &mut divisor[..instruction.memory_size().size().min(8)]);
+    }
+    let message = if divisor == [0; 8] { "division by zero" } else { "a quotient does not fit its type" };
+    report::send(thread, report::here(thread), Kind::UndefinedBehavior, |finding| {
+        finding.event = Event::Rule { message: message.into() };
+    });
 }
 
 fn report_fault(thread: &Thread, signal: &Signal) {
@@ -67,10 +98,12 @@ fn report_fault(thread: &Thread, signal: &Signal) {
             finding.event = Event::StackOverflow { limit: Some(limit).filter(|&limit| limit != u64::MAX) };
         });
     }
+    let instruction = instruction_at(thread.pc);
+    let is_plain = access != Access::Execute && thread.variant & UNWATCHED == 0 && !instruction.is_string_instruction();
+    let size = Some(instruction.memory_size().size() as u64).filter(|&size| is_plain && size != 0 && address.is_some());
     let kind = if address.is_some_and(|it| it < NULL_LIMIT) { Kind::NullDereference } else { Kind::WildAccess };
     report::send(thread, place, kind, |finding| {
-        finding.event =
-            Event::Access { access: address.map(|_| access), address: address.map(|it| it as u64), size: None };
+        finding.event = Event::Access { access: address.map(|_| access), address: address.map(|it| it as u64), size };
         finding.block = address.and_then(Block::at).filter(Block::was_ever_used).map(|block| block.describe());
     });
 }

@@ -14,6 +14,7 @@ mod emit;
 mod ending;
 mod hooks;
 mod liveness;
+mod mappings;
 mod origins;
 mod report;
 mod shadow;
@@ -86,7 +87,8 @@ impl Tool for MemoryTool {
         ending::crashed(thread, signal);
     }
 
-    fn forked(&self, _: &mut Thread) {
+    fn forked(&self, thread: &mut Thread) {
+        ending::forked(thread);
         reporter::forget_findings();
     }
 
@@ -116,6 +118,10 @@ impl checker::Engine for MemoryTool {
 
     fn sweep_rate(&self) -> usize {
         4
+    }
+
+    fn has_own_operators(&self, address: usize) -> bool {
+        hooks::has_own_operators(address)
     }
 
     fn is_free(&self, function: usize) -> bool {

@@ -41,7 +41,13 @@ pub fn judge(range: Range<usize>, access: Access) -> BadAccess {
 
 pub fn bad_access(thread: &Thread, place: Caller, range: Range<usize>, access: Access) {
     let bad = judge(range, access);
-    send(thread, place, bad.kind(), |finding| bad.fill(finding));
+    match crate::mappings::describe(bad.address) {
+        None => send(thread, place, bad.kind(), |finding| bad.fill(finding)),
+        mapping => send(thread, place, Kind::OutOfBounds, |finding| {
+            bad.fill(finding);
+            finding.block = mapping;
+        }),
+    }
 }
 
 pub fn left_frame(thread: &Thread, range: Range<usize>, access: Access) {

@@ -14,7 +14,7 @@ use memtether_translator::layout::{CACHE, END, SHADOW};
 
 pub const WRITTEN: u8 = 0;
 pub const UNWRITTEN: u8 = 0xff;
-/// In the heap: the byte is in no live block.
+/// In the heap, or after a mapping: the byte is in no live block.
 pub const FORBIDDEN: u8 = 0x5a;
 /// As the shadow of an aligned word: a call has put its return address there.
 pub const RETURN_ADDRESS: u64 = 0x5b5b_5b5b;
@@ -55,8 +55,7 @@ pub fn set(address: usize, shadow: u8) {
 }
 
 pub fn is_forbidden(address: usize) -> bool {
-    let is_in_block = |slot: heap::Slot| slot.is_live() && slot.bytes().contains(&address);
-    Area::Heap.range().contains(&address) && !heap::slot_at(address).is_some_and(is_in_block)
+    room(address) == Some(0)
 }
 
 pub fn holds_return_address(address: usize) -> bool {
@@ -127,11 +126,15 @@ pub fn first_return_address(range: Range<usize>) -> Option<usize> {
     (range.start & !7..range.end.min(range.start + FURTHEST)).step_by(8).find(|&word| holds_return_address(word))
 }
 
-/// How many bytes from `address` on may be accessed, if it is in the heap.
+/// How many bytes from `address` on may be accessed, if it is in the heap or in a mapping that ends inside a page.
 #[inline]
 pub fn room(address: usize) -> Option<usize> {
     let in_block = |slot: heap::Slot| if slot.is_live() { slot.bytes().end.saturating_sub(address) } else { 0 };
-    Area::Heap.range().contains(&address).then(|| heap::slot_at(address).map_or(0, in_block))
+    if Area::Heap.range().contains(&address) {
+        Some(heap::slot_at(address).map_or(0, in_block))
+    } else {
+        crate::mappings::room(address)
+    }
 }
 
 /// The part of a range that is in the block where it starts.

@@ -117,6 +117,8 @@ pub struct Local {
     pub origin_table: usize,
     /// A signal handler has run on a stack that lies within this thread's own.
     pub has_inner_stack: bool,
+    /// There were other threads when this one last called `fork`.
+    pub had_company: bool,
     /// Outermost first.
     pub awaited: Vec<crate::hooks::calls::Awaited>,
     pub variables: crate::variables::Recent,

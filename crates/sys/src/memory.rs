@@ -171,3 +171,12 @@ pub unsafe fn move_pages(from: Range<usize>, to: usize) -> Result<(), Errno> {
     // SAFETY: the caller's promise.
     unsafe { syscall(linux::__NR_mremap, [from.start, from.len(), from.len(), flags as usize, to]) }.map(drop)
 }
+
+/// The size of a System V segment of shared memory.
+pub fn shared_segment_size(id: usize) -> Result<usize, Errno> {
+    const STAT: usize = 2;
+    const SIZE_FIELD: usize = 6;
+    let mut status = [0usize; 14];
+    // SAFETY: the buffer is a `struct shmid_ds`.
+    unsafe { syscall(linux::__NR_shmctl, [id, STAT, status.as_mut_ptr() as usize]) }.map(|_| status[SIZE_FIELD])
+}

@@ -38,6 +38,7 @@ pub use syscalls::{SystemCall, address_space_limit};
 pub use thread::Thread;
 pub use tool::Tool;
 pub use vectors::Vectors;
+pub use world::is_alone;
 
 #[doc(hidden)]
 pub use memtether_sys as sys;

@@ -80,11 +80,34 @@ global_asm!(
     "memtether_risky_end:",
     "    xor eax, eax",
     "    ret",
+    ".globl memtether_attempt, memtether_abandon",
+    ".hidden memtether_attempt, memtether_abandon",
+    "memtether_attempt:",
+    "    .irp r, rbx,rbp,r12,r13,r14,r15,rax",
+    "        push \\r",
+    "    .endr",
+    "    stmxcsr [rsp]",
+    "    mov qword ptr fs:[{escape}], rsp",
+    "    call rsi",
+    "    mov eax, 1",
+    "    jmp 2f",
+    "memtether_abandon:",
+    "    mov rsp, qword ptr fs:[{escape}]",
+    "    xor eax, eax",
+    "2:  mov qword ptr fs:[{escape}], 0",
+    "    ldmxcsr [rsp]",
+    "    .irp r, rcx,r15,r14,r13,r12,rbp,rbx",
+    "        pop \\r",
+    "    .endr",
+    "    ret",
+    escape = const core::mem::offset_of!(crate::Thread, escape),
 );
 
 unsafe extern "C" {
     fn memtether_risky_start();
     fn memtether_risky_end();
+    fn memtether_attempt(argument: usize, routine: usize) -> bool;
+    fn memtether_abandon();
     fn memtether_move(to: usize, from: usize, length: usize) -> bool;
     fn memtether_fill(to: usize, byte: u8, length: usize) -> bool;
     /// Loads the components in `mask`, and fails if the area is malformed.
@@ -93,10 +116,21 @@ unsafe extern "C" {
 
 const FAULT: Errno = Errno(errno::EFAULT);
 
-/// Where to go on after a fault at `pc`, if it is in one of these routines.
-pub(crate) fn recovery(pc: usize) -> Option<usize> {
+/// Where to go on after a fault at `pc`, if it is in one of these routines or in an [`attempt`].
+pub(crate) fn recovery(pc: usize, is_attempting: bool) -> Option<usize> {
     let end = memtether_risky_end as *const () as usize;
-    (memtether_risky_start as *const () as usize..end).contains(&pc).then_some(end)
+    let abandon = is_attempting.then_some(memtether_abandon as *const () as usize);
+    abandon.or((memtether_risky_start as *const () as usize..end).contains(&pc).then_some(end))
+}
+
+/// Calls machine code with `argument` in `rdi`, and returns false if it faults. It may change any general register but
+/// `rsp`, and `mxcsr`.
+///
+/// # Safety
+/// Whatever else it does must be sound, and sound to cut short.
+pub unsafe fn attempt(routine: usize, argument: usize) -> bool {
+    // SAFETY: the caller's promise.
+    unsafe { memtether_attempt(argument, routine) }
 }
 
 /// A type that any bytes are a value of.

@@ -35,6 +35,8 @@ pub struct Thread {
     pub(crate) leave: usize,
     pub(crate) home: *mut Home,
     pub(crate) stack_top: usize,
+    /// Our stack pointer while a routine that may fault is running, or zero.
+    pub(crate) escape: usize,
     /// The thread is a process of its own that shares our memory, as after `vfork`.
     pub is_borrowing_memory: bool,
     pub(crate) signals: SignalState,

@@ -96,6 +96,7 @@ fn others(thread: &Thread) -> Vec<usize> {
     HOMES.lock().iter().copied().filter(is_other).collect()
 }
 
+/// Whether the process has no other thread.
 pub fn is_alone(thread: &Thread) -> bool {
     others(thread).is_empty()
 }

@@ -1,4 +1,5 @@
 // An anonymous mapping ends where it was asked to, and a file's goes on to the end of its page.
+//@ modes: cc run
 #define _GNU_SOURCE
 #include <stdio.h>
 #include <sys/mman.h>

@@ -1,5 +1,5 @@
 // A library with the C++ library linked into it has an `operator new` of its own, which calls `malloc`.
-//@ modes: cc light
+//@ modes: cc run light
 //@ opt: -O2
 //@ unit: PRIVATE gcc shared -static-libstdc++ -Wl,--exclude-libs,ALL
 #ifdef PRIVATE

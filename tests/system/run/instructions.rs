@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use iced_x86::{Instruction, Mnemonic, OpKind};
+use iced_x86::{Instruction, Mnemonic, OpKind, Register};
 
 use super::generate::{self, CODE, Functions, MEMORY, Random, STATE};
 use crate::shell::Shell;
@@ -61,7 +61,12 @@ fn inputs(instruction: &Instruction) -> Vec<(u64, usize)> {
     let registers =
         (0..instruction.op_count()).map(|index| instruction.op_register(index)).chain([instruction.op_mask()]);
     let implied = generate::registers_of(instruction).into_iter().filter(|register| register.is_gpr());
-    let mut inputs: Vec<_> = registers.chain(implied).filter_map(generate::place).collect();
+    // Scalar arithmetic counts the upper lanes as written.
+    let is_scalar = ["ss", "sd", "sh"].iter().any(|end| format!("{:?}", instruction.mnemonic()).ends_with(end));
+    let low_lane = |register: Register| {
+        generate::place(register).map(|(offset, size)| (offset, if is_scalar && register.is_xmm() { 2 } else { size }))
+    };
+    let mut inputs: Vec<_> = registers.chain(implied).filter_map(low_lane).collect();
     if generate::has_memory(instruction) && instruction.mnemonic() != Mnemonic::Lea {
         inputs.push((MEMORY, instruction.memory_size().size().max(1)));
     }
@@ -75,6 +80,10 @@ fn no_result_that_depends_on_an_unwritten_bit_is_called_written() {
     let (mut random, mut functions, mut texts, mut list) =
         (random(), Functions::default(), BTreeMap::new(), String::new());
     for form in generate::forms(&mut random, 300_000, 1) {
+        // A rotation that comes full circle leaves the overflow flag undefined.
+        if matches!(form.mnemonic(), Mnemonic::Rcl | Mnemonic::Rcr) && form.rflags_modified() == 0 {
+            continue;
+        }
         // Inline code differs according to whether the flags are needed.
         let address = functions.function(&[(None, form)], true);
         let is_integer = generate::registers_of(&form).iter().all(|register| register.is_gpr());

@@ -2,3 +2,4 @@
 
 mod generate;
 mod instructions;
+mod programs;

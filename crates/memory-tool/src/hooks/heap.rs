@@ -62,8 +62,9 @@ pub fn fence_new_slots(slots: Range<usize>, slot_size: usize) {
 fn mark(slot: Slot, offset: usize, value: u8) {
     let bytes = slot.bytes();
     shadow::fill(bytes.start + offset..bytes.end, value);
-    if bytes.len() >= LARGE_SLOT / 2 {
-        shadow::fill(bytes.end..heap::extent(slot).end.min(bytes.end + FENCE), FORBIDDEN);
+    let extent = heap::extent(slot);
+    if extent.len() >= LARGE_SLOT {
+        shadow::fill(bytes.end..extent.end.min(bytes.end + FENCE), FORBIDDEN);
     }
 }
 

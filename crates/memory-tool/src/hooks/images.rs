@@ -21,10 +21,35 @@ pub enum Strings {
     Hidden,
 }
 
-static IMAGES: Mutex<Vec<(Range<usize>, Strings)>> = Mutex::new(Vec::new());
+struct Loaded {
+    range: Range<usize>,
+    role: Role,
+    strings: Strings,
+    has_own_operators: bool,
+}
+
+static IMAGES: Mutex<Vec<Loaded>> = Mutex::new(Vec::new());
+
+fn at<R>(pc: usize, fact: impl FnOnce(&Loaded) -> R) -> Option<R> {
+    IMAGES.lock().iter().find(|image| image.range.contains(&pc)).map(fact)
+}
 
 pub fn strings_at(pc: usize) -> Strings {
-    IMAGES.lock().iter().find(|(range, _)| range.contains(&pc)).map_or(Strings::Hidden, |&(_, strings)| strings)
+    at(pc, |image| image.strings).unwrap_or(Strings::Hidden)
+}
+
+pub fn is_in_dynamic_executable(pc: usize) -> bool {
+    at(pc, |image| image.role) == Some(Role::Executable)
+}
+
+pub fn has_own_operators(pc: usize) -> bool {
+    at(pc, |image| image.has_own_operators) == Some(true)
+}
+
+/// As one that has the C++ library linked in and hidden: it has exception tables, and yet imports neither operator.
+fn hides_operators(image: &Image) -> bool {
+    let is_operator = |name: &[u8]| [b"_Znw", b"_Zna", b"_Zdl", b"_Zda"].iter().any(|it| name.starts_with(*it));
+    image.file().section(".gcc_except_table").is_some() && !image.imports().any(is_operator)
 }
 
 pub fn add(image: &Image) {
@@ -54,13 +79,14 @@ pub fn add(image: &Image) {
         }
     };
     crate::variables::add(image);
-    IMAGES.lock().push((image.range.clone(), strings));
+    let has_own_operators = strings == Strings::None && hides_operators(image);
+    IMAGES.lock().push(Loaded { range: image.range.clone(), role: image.role, strings, has_own_operators });
 }
 
 pub fn remove(range: Range<usize>) {
-    let is_gone = |(image, _): &mut (Range<usize>, _)| range.start <= image.start && image.start < range.end;
+    let is_gone = |image: &mut Loaded| range.contains(&image.range.start);
     let gone: Vec<_> = IMAGES.lock().extract_if(.., is_gone).collect();
-    for (image, _) in &gone {
+    for Loaded { range: image, .. } in &gone {
         HOOKS.lock().extract_if(image.clone(), |_, _| true).for_each(drop);
         RESOLVERS.lock().extract_if(image.clone(), |_, _| true).for_each(drop);
         crate::variables::remove(image);

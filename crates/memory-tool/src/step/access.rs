@@ -35,6 +35,8 @@ pub struct Operand {
     pub address: usize,
     /// One bit for each byte that is accessed, and may be.
     bytes: u64,
+    /// And for each that may be, whatever the mask says.
+    allowed: u64,
     pub shadow: Value,
     pub origin: usize,
     /// If it writes a return address, it means to.
@@ -53,7 +55,7 @@ impl Operand {
         let bytes = if access.is_masked { enabled_bytes(thread, instruction, access.size) } else { u64::MAX };
         if crate::effects::reads_below_stack(instruction) {
             report::left_frame(thread, address..address + access.size, Direction::Read);
-            return Self::at(thread, address, access, 0);
+            return Self { shadow: [WRITTEN; 64], ..Self::at(thread, address, access, 0) };
         }
         let is_at_frame = matches!(instruction.memory_base(), Register::RSP | Register::RBP)
             && instruction.memory_index() == Register::None;
@@ -72,7 +74,8 @@ impl Operand {
 
     fn new(thread: &Thread, address: usize, access: Access, bytes: u64, is_deliberate: bool) -> Self {
         let bytes = bytes & u64::MAX >> (64 - access.size);
-        let mut operand = Self { access, address, bytes, shadow: [WRITTEN; 64], origin: 0, is_deliberate };
+        let mut operand =
+            Self { access, address, bytes, allowed: u64::MAX, shadow: [WRITTEN; 64], origin: 0, is_deliberate };
         shadow::read(address, &mut operand.shadow[..access.size]);
         if operand.is_unwritten() {
             operand.examine(thread);
@@ -89,16 +92,15 @@ impl Operand {
         let (address, size, mut forbidden) = (self.address, self.access.size, 0u64);
         let mut reaches_return_address = false;
         for (offset, shadow) in self.shadow[..size].iter_mut().enumerate() {
-            if self.bytes >> offset & 1 == 0 {
-                *shadow = WRITTEN;
-            } else if *shadow == FORBIDDEN && shadow::is_forbidden(address + offset) {
+            if *shadow == FORBIDDEN && shadow::is_forbidden(address + offset) {
                 forbidden |= 1 << offset;
                 *shadow = WRITTEN;
             } else if *shadow == RETURN_ADDRESS as u8 && shadow::holds_return_address(address + offset) {
-                reaches_return_address = true;
+                reaches_return_address |= self.bytes >> offset & 1 == 1;
                 *shadow = WRITTEN;
             }
         }
+        (self.allowed, forbidden) = (!forbidden, forbidden & self.bytes);
         if reaches_return_address && self.access.writes && !self.is_deliberate {
             report::check_return_addresses(thread, report::here(thread), address..address + size, None);
         }
@@ -113,13 +115,18 @@ impl Operand {
             let first = if self.access.is_masked { forbidden.trailing_zeros() as usize } else { 0 };
             let end = 64 - self.bytes.leading_zeros() as usize;
             report::bad_access(thread, report::here(thread), address + first..address + end, direction);
-        } else if self.is_unwritten() && is_in_left_frame(thread, address) {
+        } else if self.is_unwritten() && self.bytes & 1 == 1 && is_in_left_frame(thread, address) {
             report::left_frame(thread, address..address + size, direction);
             self.shadow = [WRITTEN; 64];
         }
         self.bytes &= !forbidden;
         let first = self.shadow.iter().position(|&byte| byte != WRITTEN);
         self.origin = first.map_or(0, |offset| origins::of(address + offset));
+    }
+
+    /// For a shadow that has been worked out for every byte, since the mask itself may be unwritten.
+    pub fn ignore_mask(&mut self) {
+        self.bytes = self.allowed;
     }
 
     pub fn store(&self) {

@@ -6,7 +6,7 @@ mod quick;
 mod trial;
 mod x87;
 
-pub use access::{BELOW_STACK, RED_ZONE};
+pub use access::{BELOW_STACK, RED_ZONE, operand_address};
 
 use crate::effects::{self, MemoryUse, Move, STATUS_FLAGS, Spot};
 use crate::report;
@@ -47,7 +47,10 @@ impl Step {
             for used in info.used_registers() {
                 let Some(part) = Part::of(used.register()) else { continue };
                 let is_kept = matches!(used.access(), OpAccess::CondWrite | OpAccess::ReadCondWrite);
-                if is_kept || effects::is_read(used.access()) && !effects::ignores_operands(instruction) {
+                if is_kept
+                    || effects::is_read(effects::access_to(instruction, used))
+                        && !effects::ignores_operands(instruction)
+                {
                     inputs.push(part);
                 }
                 if effects::is_write(used.access()) && part.location != Reg::Rsp as usize {
@@ -238,7 +241,7 @@ fn copy_bits(copy: Move, shadows: &mut Shadows, operand: &mut Option<Operand>) {
 }
 
 /// The value of a general register, or of a part of one.
-fn value_of(thread: &Thread, register: Register) -> u64 {
+pub fn value_of(thread: &Thread, register: Register) -> u64 {
     let value =
         |part: Part| (thread.registers()[part.location] as u64 >> (8 * part.offset)) & u64::MAX >> (64 - 8 * part.size);
     Part::of(register).filter(|_| register.is_gpr()).map_or(0, value)

@@ -32,7 +32,7 @@ type Words = [u64; 8];
 struct State {
     operands: [Words; MOST_OPERANDS],
     flags: u64,
-    mxcsr: [u32; 2],
+    mxcsr: u32,
 }
 
 /// The address of the machine code that runs one instruction on a `State`, made on first use.
@@ -42,15 +42,12 @@ pub struct Routine(AtomicUsize);
 impl Routine {
     const IMPOSSIBLE: usize = 1;
 
-    fn get(&self, step: &Step) -> Option<extern "C" fn(&mut State)> {
+    fn get(&self, step: &Step) -> Option<usize> {
         if self.0.load(Acquire) == 0 {
             let code = is_suitable(step).then(|| assemble(step).ok()).flatten();
             self.0.store(code.and_then(|code| install(&code)).unwrap_or(Self::IMPOSSIBLE), Release);
         }
-        let address = self.0.load(Acquire);
-        // SAFETY: `assemble` makes a function that touches only the state and the registers that a call may.
-        (address != Self::IMPOSSIBLE)
-            .then(|| unsafe { core::mem::transmute::<usize, extern "C" fn(&mut State)>(address) })
+        Some(self.0.load(Acquire)).filter(|&address| address != Self::IMPOSSIBLE)
     }
 }
 
@@ -113,8 +110,6 @@ fn is_suitable(step: &Step) -> bool {
 }
 
 fn assemble(step: &Step) -> Result<Vec<u8>, IcedError> {
-    const PRESERVED: [Register; 6] =
-        [Register::RBX, Register::RBP, Register::R12, Register::R13, Register::R14, Register::R15];
     // The first two need no REX prefix, which an instruction that names `ah` cannot have.
     let candidates = [Reg::Rdi, Reg::Rsi, Reg::Rbp, Reg::Rbx, Reg::R8, Reg::R9, Reg::R10, Reg::R11];
     let mut spare = candidates.into_iter().filter(|it| step.registers & u64::from(it.bit()) == 0).map(|it| it as u32);
@@ -170,16 +165,10 @@ fn assemble(step: &Step) -> Result<Vec<u8>, IcedError> {
         after.extend([Instruction::with(Code::Pushfq), Instruction::with1(Code::Pop_rm64, flags)?]);
     }
     if width != 0 {
-        before.insert(0, Instruction::with1(Code::Stmxcsr_m32, field(mxcsr + 4))?);
-        before.insert(1, Instruction::with1(Code::Ldmxcsr_m32, field(mxcsr))?);
-        after.push(Instruction::with1(Code::Ldmxcsr_m32, field(mxcsr + 4))?);
+        before.insert(0, Instruction::with1(Code::Ldmxcsr_m32, field(mxcsr))?);
         after.extend((!is_legacy).then(|| Instruction::with(Code::VEX_Vzeroupper)));
     }
     before.insert(0, Instruction::with2(Code::Mov_r64_rm64, Register::RAX + base, Register::RDI)?);
-    for register in PRESERVED {
-        before.insert(0, Instruction::with1(Code::Push_r64, register)?);
-        after.push(Instruction::with1(Code::Pop_r64, register)?);
-    }
     let mut encoder = Encoder::new(64);
     for instruction in before.iter().chain([&subject]).chain(&after).chain([&Instruction::with(Code::Retnq)]) {
         encoder.encode(instruction, 0)?;
@@ -273,13 +262,14 @@ pub fn apply(
         run(routine, &inputs, flags, unwritten_flags)
     };
     let stays_in_xmm = step.registers & !GENERAL == 0 || effects::is_legacy(instruction);
-    let (differences, flag_shadow) =
-        if stays_in_xmm { attempt(None) } else { Vectors::preserved(thread, |it| attempt(Some(it))) };
+    let outcome = if stays_in_xmm { attempt(None) } else { Vectors::preserved(thread, |it| attempt(Some(it))) };
+    let Some((differences, flag_shadow)) = outcome else { return false };
     let lane = if effects::is_scalar_arithmetic(instruction) { 8 } else { vector_width(instruction).max(8) };
     for (location, difference) in operands(step).zip(differences) {
         let shadow: Value = *difference.map(u64::to_le_bytes).as_flattened().as_array().expect("eight words");
         if let Some(operand) = operand.as_mut().filter(|operand| location == MEMORY && operand.access.writes) {
             (operand.shadow, operand.origin) = (shadow, origin);
+            operand.ignore_mask();
         } else if let Some(part) = step.outputs.iter().find(|part| part.location == location) {
             let whole = Part { location, offset: 0, size: part.register_size() };
             shadows.set(whole, &shadow[..lane], origin);
@@ -349,18 +339,18 @@ fn gather(
     inputs
 }
 
-/// Returns the bits of each operand, and the flags, that differed between runs.
+/// Returns the bits of each operand, and the flags, that differed between runs. The processor may refuse.
 fn run(
-    routine: extern "C" fn(&mut State),
+    routine: usize,
     inputs: &Inputs,
     flags: u64,
     unwritten_flags: u16,
-) -> ([Words; MOST_OPERANDS], FlagShadow) {
+) -> Option<([Words; MOST_OPERANDS], FlagShadow)> {
     /// With every exception masked.
     const MXCSR: u32 = 0x1f80;
     /// Between them, these make each condition true and false.
     const FLAG_CHOICES: [u16; 6] = [0, FLAG_BITS, 0x080, 0x801, 0x044, 0x891];
-    let mut state = State { operands: inputs.values, flags: 0, mxcsr: [MXCSR, 0] };
+    let mut state = State { operands: inputs.values, flags: 0, mxcsr: MXCSR };
     let (mut first, mut first_flags) = (inputs.values, 0);
     let (mut differences, mut flag_shadow) = ([[0; 8]; MOST_OPERANDS], FlagShadow::default());
     let each_word = || (0..inputs.count).flat_map(|operand| (0..inputs.length).map(move |word| (operand, word)));
@@ -372,7 +362,8 @@ fn run(
         });
         state.flags =
             flags & !u64::from(unwritten_flags) | u64::from(FLAG_CHOICES[run % FLAG_CHOICES.len()] & unwritten_flags);
-        routine(&mut state);
+        // SAFETY: `assemble` makes a routine that touches only the state and registers.
+        unsafe { memory::attempt(routine, &raw mut state as usize) }.then_some(())?;
         if run == 0 {
             (first, first_flags) = (state.operands, state.flags);
         }
@@ -382,5 +373,5 @@ fn run(
         flag_shadow.flags |= (state.flags ^ first_flags) as u16 & FLAG_BITS;
         flag_shadow.conditions |= conditions(state.flags) ^ conditions(first_flags);
     }
-    (differences, flag_shadow)
+    Some((differences, flag_shadow))
 }

@@ -5,11 +5,11 @@ mod queued;
 pub use queued::kernel_may_have_filled;
 
 use crate::contract::{Checked, Party};
-use crate::state::{GENERAL, Part};
-use crate::{report, shadow};
+use crate::state::{GENERAL, Local, Part};
+use crate::{mappings, report, shadow};
 use core::ops::Range;
 use core::sync::atomic::Ordering::Relaxed;
-use memtether_checker::{allocation, calls::Site};
+use memtether_checker::{allocation, allocation::Function, calls::Site};
 use memtether_contracts::{self as contracts, Argument, Contract, Program, Type};
 use memtether_sys::linux::{self, *};
 use memtether_sys::{Errno, PAGE, file};
@@ -27,6 +27,9 @@ pub fn before(thread: &mut Thread, call: &SystemCall) {
         keep_standard_error(call);
     }
     queued::before(call);
+    if matches!(call.number, linux::__NR_clone | linux::__NR_fork) {
+        Local::of(thread).had_company = !memtether_translator::is_alone(thread);
+    }
     if matches!(call.number, linux::__NR_mprotect | linux::__NR_pkey_mprotect) {
         allocation::note_protection(pages(call.arguments[0], call.arguments[1]));
     }
@@ -73,7 +76,7 @@ pub fn after(thread: &mut Thread, call: &SystemCall, result: Result<usize, Errno
         |index: usize| contract.is_none_or(|it| index < it.parameter_count() && it.parameter(index).undescribed);
     (0..6).filter(|&index| is_undescribed(index)).for_each(|index| define(call.arguments[index], UNDESCRIBED));
     if let Ok(result) = result {
-        follow(call, result);
+        follow(thread, call, result);
         queued::after(call, result);
     }
 }
@@ -102,12 +105,31 @@ fn pages(start: usize, length: usize) -> Range<usize> {
 
 /// What a call that succeeded has done, and a contract cannot say.
 #[expect(non_upper_case_globals, reason = "the kernel's names")]
-fn follow(call: &SystemCall, result: usize) {
-    let [first, second, third, ..] = call.arguments;
+fn follow(thread: &Thread, call: &SystemCall, result: usize) {
+    let [first, second, third, flags, ..] = call.arguments;
+    let renew = |pages: Range<usize>| {
+        mappings::remove(pages.clone());
+        shadow::reset(pages);
+    };
     match call.number {
-        __NR_mmap => shadow::reset(pages(result, second)),
-        __NR_munmap => shadow::reset(pages(first, second)),
+        __NR_mmap => {
+            renew(pages(result, second));
+            if flags as u32 & (MAP_ANONYMOUS | MAP_FIXED | MAP_STACK | MAP_GROWSDOWN) == MAP_ANONYMOUS
+                && third as u32 & PROT_WRITE != 0
+            {
+                mappings::add(thread, result..result + second, Function::Mmap);
+            }
+        }
+        __NR_shmat => {
+            let size = memtether_sys::memory::shared_segment_size(first).unwrap_or(0);
+            renew(pages(result, size));
+            mappings::add(thread, result..result + size, Function::Shmat);
+        }
+        __NR_shmdt => mappings::remove(first..first + 1),
+        __NR_munmap => renew(pages(first, second)),
         __NR_mremap => {
+            let was_watched = mappings::room(first).is_some();
+            [pages(first, second), pages(result, third)].into_iter().for_each(mappings::remove);
             let kept = second.min(third);
             if result != first {
                 shadow::reset(pages(result, kept));
@@ -115,6 +137,9 @@ fn follow(call: &SystemCall, result: usize) {
                 shadow::reset(pages(first, second));
             }
             shadow::reset(pages(result, kept).end..pages(result, third).end);
+            if was_watched {
+                mappings::add(thread, result..result + third, Function::Mremap);
+            }
         }
         __NR_madvise if [MADV_DONTNEED, MADV_REMOVE].contains(&(third as u32)) => shadow::reset(pages(first, second)),
         __NR_brk => {

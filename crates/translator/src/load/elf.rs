@@ -86,6 +86,12 @@ impl Image<'_> {
         ImageFile(self.elf.clone())
     }
 
+    /// The names of what it needs from others. Each goes on past its terminator.
+    pub fn imports(&self) -> impl Iterator<Item = &[u8]> {
+        let (symbols, strings) = self.elf.table(true).unwrap_or_default();
+        symbols.iter().filter(|it| it.is_undefined(LE)).filter_map(|it| strings.get(it.st_name(LE) as usize..))
+    }
+
     /// What it exports.
     pub fn dynamic_symbols(&self) -> impl Iterator<Item = Symbol<'_>> {
         self.elf.symbols(true, self.bias)

@@ -41,7 +41,9 @@ extern "C" fn on_signal(_: i32, info: &[usize; 16], context: &mut Context) {
     let is_step = number == linux::SIGTRAP && signal.code() == linux::TRAP_TRACE as i32;
     let is_fault = signal.is_fault() && !is_step;
     if is_fault && !is_in_cache {
-        context.pc = memory::recovery(context.pc).unwrap_or_else(|| own_fault(&signal, context.pc));
+        // SAFETY: only assembly writes the field.
+        let is_attempting = unsafe { (&raw const (*home).thread.escape).read_volatile() } != 0;
+        context.pc = memory::recovery(context.pc, is_attempting).unwrap_or_else(|| own_fault(&signal, context.pc));
         return;
     }
     let position = is_in_cache.then(|| code::open().position(context.pc)).flatten();

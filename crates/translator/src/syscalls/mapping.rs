@@ -128,15 +128,11 @@ pub fn advise(call: &SystemCall) -> Result<usize, Errno> {
 }
 
 pub fn attach(call: &SystemCall) -> Result<usize, Errno> {
-    const STAT: usize = 2;
-    const SIZE_FIELD: usize = 6;
     const READ_ONLY: usize = 0o10000;
     const EXECUTABLE: usize = 0o100000;
     let [segment, address, flags, ..] = call.arguments;
-    let mut status = [0usize; 14];
-    // SAFETY: the buffer is a `struct shmid_ds`.
-    unsafe { syscall(linux::__NR_shmctl, [segment, STAT, status.as_mut_ptr() as usize]) }?;
-    if address != 0 && layout::is_ours(&pages(address, status[SIZE_FIELD])) {
+    let size = memtether_sys::memory::shared_segment_size(segment)?;
+    if address != 0 && layout::is_ours(&pages(address, size)) {
         return Err(INVALID);
     }
     let protection = PROT_READ
@@ -144,7 +140,7 @@ pub fn attach(call: &SystemCall) -> Result<usize, Errno> {
         | if flags & EXECUTABLE == 0 { 0 } else { PROT_EXEC };
     let mut cache = code::open();
     let start = make(call)?;
-    cache.remap(pages(start, status[SIZE_FIELD]), Some(Region { protection, backing: Backing::Shared }));
+    cache.remap(pages(start, size), Some(Region { protection, backing: Backing::Shared }));
     Ok(start)
 }
 
