@@ -61,7 +61,9 @@ fn origin_block(thread: &Thread, place: Caller, origin: usize) -> Option<raw::Bl
 }
 
 fn unwritten_at(thread: &Thread, place: Caller, usage: Use, origin: usize, call: Option<Call>) {
-    if crate::syscalls::kernel_may_have_filled(origin) {
+    // The frames of generated code are not followed, so their shadows are left over from other functions.
+    let is_stale = crate::hooks::is_generated(place.address) && Local::of(thread).checker.stack().contains(&origin);
+    if is_stale || crate::syscalls::kernel_may_have_filled(origin) {
         return;
     }
     send(thread, place, Kind::Uninitialized, |finding| {

@@ -2,9 +2,9 @@
 //!
 //! Code may keep values in the red zone while it moves the stack pointer, so each rule needs a sign that it does not.
 
-use crate::effects;
 use crate::shadow::{self, RETURN_ADDRESS};
 use crate::step::RED_ZONE;
+use crate::{effects, hooks};
 use memtether_translator::iced_x86::{Code, FlowControl, Instruction, Mnemonic, OpKind, Register};
 use memtether_translator::{Alu, Arrival, Condition, Emitter, Flow, Mem, Reg, Size, Thread};
 
@@ -19,7 +19,11 @@ pub fn follow(code: &mut Emitter) {
     match instruction.code() {
         Code::Call_rel32_64 | Code::Call_rm64 => code.store_constant(Size::Qword, TOP.plus(-8), RETURN_ADDRESS as i32),
         Code::Retnq => release_return_address(code),
-        Code::Leaveq if leads_to_return(code.neighbours().1) && !code.flags_are_live() => release_up_to_rbp(code),
+        Code::Leaveq
+            if leads_to_return(code.neighbours().1) && !code.flags_are_live() && !hooks::is_generated(code.pc()) =>
+        {
+            release_up_to_rbp(code)
+        }
         _ if instruction.op0_kind() == OpKind::Register && instruction.op0_register() == Register::RSP => moved(code),
         _ if is_frame_setup(instruction) => mark_red_zone_of_unoptimised_leaf(code),
         _ => {}
@@ -64,7 +68,7 @@ fn moved(code: &mut Emitter) {
         }
         Some(distance @ SMALLEST_RELEASED..) if leads_to_return(after) => mark_unwritten(code, 0, distance),
         Some(_) => {}
-        None if instruction.op1_kind() != OpKind::Register => {}
+        None if instruction.op1_kind() != OpKind::Register || hooks::is_generated(code.pc()) => {}
         None if instruction.mnemonic() == Mnemonic::Sub => code.call(grow_by, source.number()),
         None if instruction.mnemonic() == Mnemonic::Mov && is_computed_from_rsp(before, source) => {
             code.call(grow_to, source.number());
@@ -126,7 +130,8 @@ fn mark_unwritten(code: &mut Emitter, from: i32, to: i32) {
     const UNROLLED: i32 = 64;
     const LOOPED: i32 = 2048;
     let length = to.saturating_sub(from);
-    if length <= 0 || length as usize > LARGEST_FRAME {
+    // Generated code may build a frame before it moves the stack pointer over it.
+    if length <= 0 || length as usize > LARGEST_FRAME || hooks::is_generated(code.pc()) {
         return;
     }
     if length > LOOPED || length > 2 * UNROLLED && code.flags_are_live() {

@@ -38,6 +38,10 @@ pub fn strings_at(pc: usize) -> Strings {
     at(pc, |image| image.strings).unwrap_or(Strings::Hidden)
 }
 
+pub fn is_generated(pc: usize) -> bool {
+    at(pc, |_| ()).is_none()
+}
+
 pub fn is_in_dynamic_executable(pc: usize) -> bool {
     at(pc, |image| image.role) == Some(Role::Executable)
 }

@@ -5,7 +5,7 @@ pub mod calls;
 pub mod heap;
 mod images;
 
-pub use images::{Strings, add, has_own_operators, is_in_dynamic_executable, remove, strings_at};
+pub use images::{Strings, add, has_own_operators, is_generated, is_in_dynamic_executable, remove, strings_at};
 
 use crate::emit::stack;
 use crate::state::{CALLEE_SAVED, REGISTERS, UNWATCHED};

@@ -64,7 +64,7 @@ impl Operand {
             || access.size == 8 && memtether_translator::is_code(value_of(thread, instruction.op1_register()) as usize);
         let is_deliberate = access.writes
             && shadow::holds_return_address(address)
-            && (access.spot != Spot::Operand || is_at_frame && access.size == 8 || stores_code());
+            && (access.spot != Spot::Operand || is_at_frame && (access.size == 8 || access.reads) || stores_code());
         Self::new(thread, address, access, bytes, is_deliberate)
     }
 

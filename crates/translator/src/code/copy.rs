@@ -121,7 +121,7 @@ impl Emitter<'_, '_, '_> {
         self.borrow(Reg::Rcx);
         self.load_constant(Reg::Rax, code.start);
         self.load_constant(Reg::Rcx, 1);
-        for (offset, size) in Size::pieces(code.len()) {
+        for (offset, size) in aligned_pieces(code.clone()) {
             self.raw(if size == Size::Word { &[0x66, 0xf2] } else { &[0xf2] });
             let (opcode, width) =
                 (0xf0 + u8::from(size != Size::Byte), if size == Size::Qword { size } else { Size::Dword });
@@ -137,6 +137,16 @@ impl Emitter<'_, '_, '_> {
         self.bind(is_same);
         self.restore();
     }
+}
+
+/// As `Size::pieces`, for when the program may have turned alignment checks on, as Java does for a moment.
+fn aligned_pieces(range: Range<usize>) -> impl Iterator<Item = (i32, Size)> {
+    let mut at = range.start;
+    core::iter::from_fn(move || {
+        let (_, size) = Size::pieces((range.end - at).min(1 << at.trailing_zeros().min(3))).next()?;
+        at += size as usize;
+        Some(((at - size as usize - range.start) as i32, size))
+    })
 }
 
 fn has_memory_operand(instruction: &Instruction) -> bool {
