@@ -116,6 +116,10 @@ impl checker::Engine for MemoryTool {
         memtether_sys::program::prefetch(start + layout::SHADOW);
     }
 
+    fn around_sweep(&self) {
+        origins::forget_freed();
+    }
+
     fn sweep_rate(&self) -> usize {
         4
     }

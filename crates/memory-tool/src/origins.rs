@@ -6,6 +6,7 @@
 use crate::shadow;
 use core::ops::Range;
 use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use memtether_checker::heap;
 
 pub const ENTRIES: usize = 1 << 16;
 
@@ -46,5 +47,13 @@ pub fn copy(to: usize, from: usize, length: usize) {
     const LONGEST: usize = 1024;
     for offset in (0..length.min(LONGEST)).step_by(8).filter(|offset| shadow::word(from + offset) != 0) {
         record(to + offset..to + offset + 1, of(from + offset));
+    }
+}
+
+/// Call before freed blocks are reused, or their heirs would be given their entries.
+pub fn forget_freed() {
+    let is_freed = |address: usize| heap::slot_at(address).is_some_and(|slot| !slot.is_live());
+    for [word, _] in TABLE.iter().filter(|entry| entry.iter().any(|address| is_freed(address.load(Relaxed)))) {
+        word.store(0, Relaxed);
     }
 }

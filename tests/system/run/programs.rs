@@ -9,6 +9,10 @@ const FAULTY: &str = "int main(void) { void *volatile p = malloc(8); free(p); fr
 fn real_programs_give_their_native_output_and_no_finding() {
     let more = [
         ("coreutils", "sh -c 'sort text | uniq -c | tr a-z A-Z | xz -T2 | xz -d | sha1sum; ls -lR \"$CHECKOUT/docs\"'"),
+        (
+            "g++",
+            "sh -c 'echo \"int f(int *p, int n) { int s = 0; while (n--) s = s * 3 + p[n]; return s; }\" | g++ -O2 -S -x c++ -o - -'",
+        ),
         ("clang", r#"$CLANG -O2 -S -w -o - "$CHECKOUT/examples/inventory.c""#),
     ];
     real_work::gives_native_output_and_no_finding("memtether run", &more);

@@ -122,6 +122,7 @@ fn is_surely_written(instruction: &Instruction) -> bool {
     let is_constant = instruction.is_ip_rel_memory_operand();
     let is_thread_local = instruction.segment_prefix() == Register::FS && instruction.memory_base() == Register::None;
     is_constant && instruction.flow_control() != FlowControl::Next
+        || hooks::by_design::is_scanner(instruction.ip() as usize)
         || is_thread_local && instruction.memory_index() == Register::None
         || effects::is_vector(instruction) && hooks::strings_at(instruction.ip() as usize) == hooks::Strings::Hidden
 }

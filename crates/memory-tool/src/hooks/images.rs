@@ -1,7 +1,7 @@
 //! Finding the hooks in each executable and library, by its symbols.
 
 use super::calls::Callee;
-use super::{HOOKS, Hook, RESOLVERS, Resolver, heap};
+use super::{AT_RETURN, HOOKS, Hook, Resolver, answer_with_stub, by_design, heap};
 use alloc::{boxed::Box, collections::BTreeMap, format, string::String, vec::Vec};
 use core::ops::Range;
 use core::sync::atomic::Ordering::Relaxed;
@@ -82,6 +82,7 @@ pub fn add(image: &Image) {
             Strings::None
         }
     };
+    by_design::add(image);
     crate::variables::add(image);
     let has_own_operators = strings == Strings::None && hides_operators(image);
     IMAGES.lock().push(Loaded { range: image.range.clone(), role: image.role, strings, has_own_operators });
@@ -92,7 +93,8 @@ pub fn remove(range: Range<usize>) {
     let gone: Vec<_> = IMAGES.lock().extract_if(.., is_gone).collect();
     for Loaded { range: image, .. } in &gone {
         HOOKS.lock().extract_if(image.clone(), |_, _| true).for_each(drop);
-        RESOLVERS.lock().extract_if(image.clone(), |_, _| true).for_each(drop);
+        AT_RETURN.lock().extract_if(image.clone(), |_, _| true).for_each(drop);
+        by_design::remove(image);
         crate::variables::remove(image);
     }
     if !gone.is_empty() {
@@ -153,8 +155,8 @@ fn add_string_functions<'a>(image: &Image, symbols: impl Iterator<Item = Symbol<
     let found: Vec<_> = contracts_by_address(resolvers, lookup).collect();
     let Ok(stubs) = memtether_translator::add_code(&[RET].repeat(found.len() * STUB_SIZE)) else { return };
     for ((range, contract), stub) in found.into_iter().zip((stubs..).step_by(STUB_SIZE)) {
-        let resolver = Resolver { end: range.end, callee: Callee::new(contract, image.range.clone()), stub };
-        RESOLVERS.lock().insert(range.start, Box::leak(Box::new(resolver)));
+        let resolver = Resolver { callee: Callee::new(contract, image.range.clone()), stub };
+        AT_RETURN.lock().insert(range.start, (range.end, answer_with_stub, Box::into_raw(Box::new(resolver)) as usize));
     }
 }
 

@@ -1,6 +1,7 @@
 //! The functions that the tool steps into: the allocator, which it replaces, and whatever has a contract.
 
 mod bulk;
+pub mod by_design;
 pub mod calls;
 pub mod heap;
 mod images;
@@ -30,13 +31,13 @@ enum Hook {
 /// A function that picks a string function for the processor. We have it answer with a stub, since several names may
 /// get the same code.
 struct Resolver {
-    end: usize,
     callee: &'static Callee,
     stub: usize,
 }
 
 static HOOKS: Mutex<BTreeMap<usize, Hook>> = Mutex::new(BTreeMap::new());
-static RESOLVERS: Mutex<BTreeMap<usize, &'static Resolver>> = Mutex::new(BTreeMap::new());
+/// By the start of a function: its end, and a helper to call, with its argument, before the function returns.
+static AT_RETURN: Mutex<BTreeMap<usize, (usize, Helper, usize)>> = Mutex::new(BTreeMap::new());
 
 /// Returns whether the instruction has been replaced.
 pub fn instrument(code: &mut Emitter) -> bool {
@@ -62,9 +63,9 @@ pub fn instrument(code: &mut Emitter) -> bool {
         None => {}
     }
     if code.instruction().flow_control() == FlowControl::Return {
-        let resolver = RESOLVERS.lock().range(..=pc).next_back().map(|(_, &it)| it).filter(|it| pc < it.end);
-        if let Some(resolver) = resolver {
-            code.call(answer_with_stub, core::ptr::from_ref(resolver) as usize);
+        let function = AT_RETURN.lock().range(..=pc).next_back().map(|(_, &it)| it);
+        if let Some((_, helper, argument)) = function.filter(|&(end, ..)| pc < end) {
+            code.call(helper, argument);
         }
     }
     false
