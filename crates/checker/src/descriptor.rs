@@ -79,7 +79,7 @@ pub(crate) fn start(table: usize) {
 fn take(next: &AtomicU32, count: usize, limit: u32) -> Option<Id> {
     let advance =
         |first: u32| u32::try_from(first as usize + count * Id::STEP as usize).ok().filter(|&end| end <= limit);
-    next.fetch_update(Relaxed, Relaxed, advance).ok().map(Id)
+    next.try_update(Relaxed, Relaxed, advance).ok().map(Id)
 }
 
 /// The first of `count` neighbouring descriptors for blocks outside the heap.

@@ -127,7 +127,7 @@ impl Segment {
             let word = |index: usize| usize::from_le_bytes(entry.as_chunks().0[index]);
             Self { kind: word(0) as u32, addresses: word(2)..word(2).wrapping_add(word(5)) }
         };
-        Some(table[..count].chunks_exact(ENTRY_SIZE).map(segment).collect())
+        Some(table[..count].as_chunks::<ENTRY_SIZE>().0.iter().map(|entry| segment(entry)).collect())
     }
 }
 

@@ -3,6 +3,7 @@
 //!
 //! It must be built with frame pointers, by which each entry point finds its caller.
 #![no_std]
+#![allow(suspicious_runtime_symbol_definitions, reason = "the same ABI as libc's, with addresses as numbers")]
 
 extern crate alloc;
 

@@ -2,7 +2,7 @@
 
 use crate::interval::{Interval, Sign};
 use rustc_hash::{FxHashMap, FxHashSet};
-use smallvec::{SmallVec, smallvec};
+use smallvec::SmallVec;
 use std::cmp::Ordering;
 use std::fmt;
 use std::ops::{Add, Mul, Neg, Sub};
@@ -54,7 +54,7 @@ pub type Substitution = FxHashMap<Symbol, Linear>;
 #[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Linear {
     /// Sorted by symbol, with no zero coefficient.
-    terms: SmallVec<[(Symbol, i64); 1]>,
+    terms: SmallVec<(Symbol, i64), 1>,
     constant: i128,
 }
 
@@ -194,7 +194,7 @@ impl From<i128> for Linear {
 
 impl From<Symbol> for Linear {
     fn from(symbol: Symbol) -> Self {
-        Self { terms: smallvec![(symbol, 1)], constant: 0 }
+        Self { terms: SmallVec::from([(symbol, 1)]), constant: 0 }
     }
 }
 

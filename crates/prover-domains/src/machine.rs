@@ -304,7 +304,7 @@ impl Machine<'_> {
             _ if disjoint => a + &b,
             Operation::And => {
                 // A constant mask leaves a multiple of its lowest bit.
-                let step = second.as_point().map_or(1, |mask| (mask & -mask).max(1));
+                let step = second.as_point().map_or(1, |mask| mask.isolate_lowest_one().max(1));
                 let result =
                     self.opaque(operation, &a, &b, Interval::new(0, first.high.min(second.high) / step)) * step;
                 self.note_le(&result, &a);

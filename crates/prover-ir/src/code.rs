@@ -130,7 +130,7 @@ pub enum Op {
     Offset {
         base: Operand,
         constant: i64,
-        indices: SmallVec<[Index; 1]>,
+        indices: SmallVec<Index, 1>,
         member: Option<ArrayMember>,
     },
     Binary {
@@ -239,7 +239,7 @@ pub struct Instruction {
     pub result: Option<Register>,
     pub at: Location,
     /// The registers whose values are of no use after this.
-    pub last_uses: SmallVec<[Register; 2]>,
+    pub last_uses: SmallVec<Register, 2>,
 }
 
 impl Instruction {

@@ -21,7 +21,7 @@ pub(crate) struct Attributes {
 #[derive(Default)]
 pub(crate) struct Path {
     pub constant: i64,
-    pub indices: SmallVec<[Index; 1]>,
+    pub indices: SmallVec<Index, 1>,
     pub member: Option<ArrayMember>,
     /// The innermost member that it selects.
     pub tag: Option<Tag>,

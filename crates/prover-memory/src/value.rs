@@ -3,7 +3,7 @@
 use crate::block::BlockId;
 use memtether_prover_domains::{Facts, Linear, Origin, Sign};
 use memtether_prover_ir::{Definition, Kind};
-use smallvec::{SmallVec, smallvec};
+use smallvec::SmallVec;
 use std::rc::Rc;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -22,7 +22,7 @@ impl Target {
     }
 }
 
-pub(crate) type Targets = SmallVec<[Target; 1]>;
+pub(crate) type Targets = SmallVec<Target, 1>;
 
 pub(crate) fn union(first: &[Target], second: &[Target]) -> Targets {
     let mut all: Targets = first.iter().chain(second).copied().collect();
@@ -51,7 +51,7 @@ impl Pointer {
     }
 
     pub fn to(target: Target) -> Self {
-        Self { targets: smallvec![target], present: 1.into(), offset: 0.into(), member: None, displaced: false }
+        Self { targets: SmallVec::from([target]), present: 1.into(), offset: 0.into(), member: None, displaced: false }
     }
 
     pub fn to_block(id: BlockId) -> Self {

@@ -58,7 +58,7 @@ unsafe impl GlobalAlloc for Private {
         let (index, size) = class_of(layout);
         let (Some(class), base @ 1..) = (STACKS.get(index), Self::range().start) else { return core::ptr::null_mut() };
         let block = |number: usize| base + index * REGION + number * size;
-        let popped = class.free.fetch_update(AcqRel, Acquire, |top| {
+        let popped = class.free.try_update(AcqRel, Acquire, |top| {
             let number = (top as u32).checked_sub(1)?;
             // SAFETY: the reservation is never unmapped. If the block has been taken, the exchange fails.
             Some(changed(top, unsafe { AtomicU32::from_ptr(block(number as usize) as *mut u32) }.load(Relaxed)))
@@ -76,7 +76,7 @@ unsafe impl GlobalAlloc for Private {
         }
         // SAFETY: the block is ours again, and aligned.
         let link = unsafe { AtomicU32::from_ptr(pointer.cast()) };
-        let _ = STACKS[index].free.fetch_update(AcqRel, Acquire, |top| {
+        let _ = STACKS[index].free.try_update(AcqRel, Acquire, |top| {
             link.store(top as u32, Relaxed);
             Some(changed(top, number as u32 + 1))
         });

@@ -73,7 +73,7 @@ fn examine(path: &CStr) -> Result<Option<CString>, Obstacle> {
     }
     let word = |bytes: &[u8], index: usize| usize::from_le_bytes(bytes.as_chunks().0[index]);
     let segments = read_at(&file, word(header, 4), usize::from(word(header, 7) as u16) * SEGMENT_SIZE);
-    let linker = segments.chunks_exact(SEGMENT_SIZE).find(|segment| word(segment, 0) as u32 == PT_INTERP);
+    let linker = segments.as_chunks::<SEGMENT_SIZE>().0.iter().find(|segment| word(*segment, 0) as u32 == PT_INTERP);
     match linker.map(|it| read_at(&file, word(it, 1), word(it, 4).saturating_sub(1).min(linux::PATH_MAX as usize))) {
         None if !path.to_bytes().ends_with(DYNAMIC_LINKER) => Err(Obstacle::Static),
         Some(linker) if !linker.ends_with(DYNAMIC_LINKER) => Err(Obstacle::OtherLibc),

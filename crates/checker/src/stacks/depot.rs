@@ -97,7 +97,7 @@ fn insert(bucket: &AtomicU32, node: Node, addresses: &[usize]) -> StackId {
     unsafe {
         id.node().write(node);
         id.node().add(1).cast::<usize>().copy_from_nonoverlapping(addresses.as_ptr(), addresses.len());
-        let _ = bucket.fetch_update(Release, Acquire, |head| {
+        let _ = bucket.try_update(Release, Acquire, |head| {
             (*id.node()).next = head;
             Some(id.0)
         });

@@ -124,13 +124,13 @@ fn read(module: &Module, address: usize) -> Option<Rule> {
     }
     let mut context = UnwindContext::new();
     let row = entry.unwind_info_for_address(&frames, &bases, &mut context, address as u64).ok()?;
-    if row.register(X86_64::RA) != RegisterRule::Offset(-8) {
+    if row.register(X86_64::RA) != Some(RegisterRule::Offset(-8)) {
         return Some(Rule::Outermost);
     }
     let &CfaRule::RegisterAndOffset { register, offset } = row.cfa() else { return None };
     let in_words = |bytes: i64, bits: u32| u32::try_from(bytes / 8).ok().filter(|words| words >> bits == 0);
     let saved_at = match row.register(X86_64::RBP) {
-        RegisterRule::Offset(offset) => in_words(-offset, SAVED_AT_BITS),
+        Some(RegisterRule::Offset(offset)) => in_words(-offset, SAVED_AT_BITS),
         _ => Some(0),
     };
     Some(match (register, in_words(offset, FRAME_SIZE_BITS), saved_at) {

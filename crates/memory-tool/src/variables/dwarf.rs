@@ -10,7 +10,7 @@ use memtether_translator::iced_x86::{Decoder, Mnemonic, Register};
 
 type Bytes<'a> = EndianSlice<'a, LittleEndian>;
 type Unit<'a> = gimli::UnitRef<'a, Bytes<'a>>;
-type Entry<'a> = gimli::DebuggingInformationEntry<'a, 'a, Bytes<'a>>;
+type Entry<'a> = gimli::DebuggingInformationEntry<Bytes<'a>>;
 
 /// References may form a loop.
 const MOST_HOPS: usize = 16;
@@ -65,7 +65,7 @@ impl Index {
         let units = self.units.get_or_insert_with(|| {
             let (mut headers, mut units) = (dwarf.units(), Ranges::new());
             while let Ok(Some(header)) = headers.next() {
-                let (Ok(unit), Some(offset)) = (dwarf.unit(header), header.offset().as_debug_info_offset()) else {
+                let (Some(offset), Ok(unit)) = (header.debug_info_offset(), dwarf.unit(header)) else {
                     continue;
                 };
                 units.extend(collect(dwarf.unit_ranges(&unit)).into_iter().map(|it| (it.start, (it.end, offset))));
@@ -95,10 +95,6 @@ fn list_functions(unit: Unit) -> gimli::Result<Ranges<UnitOffset>> {
     Ok(functions)
 }
 
-fn own<'a>(entry: &Entry<'a>, name: DwAt) -> Option<Value<Bytes<'a>>> {
-    entry.attr_value(name).ok()?
-}
-
 fn follow<'a>(unit: Unit<'a>, reference: Value<Bytes<'a>>) -> Option<Entry<'a>> {
     let Value::UnitRef(offset) = reference else { return None };
     unit.unit.entry(offset).ok()
@@ -106,9 +102,10 @@ fn follow<'a>(unit: Unit<'a>, reference: Value<Bytes<'a>>) -> Option<Entry<'a>> 
 
 /// An inlined or out-of-line copy leaves most attributes to its original.
 fn inherited<'a>(unit: Unit<'a>, entry: &Entry<'a>, name: DwAt) -> Option<Value<Bytes<'a>>> {
-    let original =
-        |entry: &Entry<'a>| follow(unit, own(entry, DW_AT_abstract_origin).or(own(entry, DW_AT_specification))?);
-    core::iter::successors(Some(entry.clone()), original).take(MOST_HOPS).find_map(|entry| own(&entry, name))
+    let original = |entry: &Entry<'a>| {
+        follow(unit, entry.attr_value(DW_AT_abstract_origin).or(entry.attr_value(DW_AT_specification))?)
+    };
+    core::iter::successors(Some(entry.clone()), original).take(MOST_HOPS).find_map(|entry| entry.attr_value(name))
 }
 
 fn text<'a>(unit: Unit<'a>, value: Option<Value<Bytes<'a>>>) -> String {
@@ -123,21 +120,21 @@ fn only_operation<'a>(unit: Unit<'a>, value: Value<Bytes<'a>>) -> Option<Operati
 /// A type's size, and its element's if it is an array.
 fn sizes<'a>(unit: Unit<'a>, reference: Value<Bytes<'a>>, hops: usize) -> Option<(u64, u64)> {
     let entry = follow(unit, reference).filter(|_| hops < MOST_HOPS)?;
-    let inner = || sizes(unit, own(&entry, DW_AT_type)?, hops + 1);
+    let inner = || sizes(unit, entry.attr_value(DW_AT_type)?, hops + 1);
     match entry.tag() {
-        DW_TAG_array_type if own(&entry, DW_AT_GNU_vector).is_none() => {
+        DW_TAG_array_type if entry.attr_value(DW_AT_GNU_vector).is_none() => {
             let (element, _) = inner()?;
             let mut tree = unit.entries_tree(Some(entry.offset())).ok()?;
             let (mut dimensions, mut size) = (tree.root().ok()?.children(), element);
             while let Some(dimension) = dimensions.next().ok()? {
-                let number = |name| dimension.entry().attr_value(name).ok()??.udata_value();
+                let number = |name| dimension.entry().attr_value(name)?.udata_value();
                 size = size.checked_mul(number(DW_AT_count).or_else(|| number(DW_AT_upper_bound)?.checked_add(1))?)?;
             }
             Some((size, element))
         }
         DW_TAG_typedef | DW_TAG_const_type | DW_TAG_volatile_type | DW_TAG_restrict_type => inner(),
         DW_TAG_pointer_type | DW_TAG_reference_type | DW_TAG_rvalue_reference_type => Some((8, 0)),
-        _ => Some((own(&entry, DW_AT_byte_size)?.udata_value()?, 0)),
+        _ => Some((entry.attr_value(DW_AT_byte_size)?.udata_value()?, 0)),
     }
 }
 
@@ -150,7 +147,9 @@ fn file_name<'a>(unit: Unit<'a>, index: Value<Bytes<'a>>) -> Option<String> {
 }
 
 fn read_slot<'a>(unit: Unit<'a>, entry: &Entry<'a>, parent: &str, is_in_scope: bool) -> Option<Slot> {
-    let Operation::FrameOffset { offset } = only_operation(unit, own(entry, DW_AT_location)?)? else { return None };
+    let Operation::FrameOffset { offset } = only_operation(unit, entry.attr_value(DW_AT_location)?)? else {
+        return None;
+    };
     let attribute = |name| inherited(unit, entry, name);
     let Some((size, element_size)) = attribute(DW_AT_type).and_then(|it| sizes(unit, it, 0)) else {
         // It may be the larger of two that share a slot, so the other's size says nothing.
@@ -174,7 +173,7 @@ fn read_slot<'a>(unit: Unit<'a>, entry: &Entry<'a>, parent: &str, is_in_scope: b
 fn read_function(unit: Unit, offset: UnitOffset, pc: u64, bias: usize) -> Option<Function> {
     let (root, function) =
         (unit.unit.entry(UnitOffset(unit.header.header_size())).ok()?, unit.unit.entry(offset).ok()?);
-    let base = match only_operation(unit, own(&function, DW_AT_frame_base)?)? {
+    let base = match only_operation(unit, function.attr_value(DW_AT_frame_base)?)? {
         Operation::CallFrameCFA => Base::FrameEnd,
         Operation::Register { register: gimli::X86_64::RBP } => Base::FramePointer,
         Operation::Register { register: gimli::X86_64::RSP } => Base::StackPointer,
@@ -187,9 +186,9 @@ fn read_function(unit: Unit, offset: UnitOffset, pc: u64, bias: usize) -> Option
     }
     // For each level of nesting, whether it is in scope and which function it belongs to.
     let mut scopes = Vec::new();
-    let (mut entries, mut depth, mut slots) = (unit.unit.entries_at_offset(offset).ok()?, 0, Vec::new());
-    while let Some((step, entry)) = entries.next_dfs().ok()? {
-        depth += step;
+    let (mut entries, mut slots) = (unit.unit.entries_at_offset(offset).ok()?, Vec::new());
+    while let Some(entry) = entries.next_dfs().ok()? {
+        let depth = entry.depth();
         if depth <= 0 && !scopes.is_empty() {
             break;
         }
@@ -205,18 +204,18 @@ fn read_function(unit: Unit, offset: UnitOffset, pc: u64, bias: usize) -> Option
         }
         scopes.push((is_in_scope, parent));
     }
-    let producer = text(unit, own(&root, DW_AT_producer));
+    let producer = text(unit, root.attr_value(DW_AT_producer));
     let is_optimised = match producer.starts_with("GNU") {
         true => {
             !producer.contains(" -g") || producer.rsplit_once(" -O").is_some_and(|(_, level)| !level.starts_with('0'))
         }
         false => {
-            [DW_AT_call_all_calls, DW_AT_GNU_all_call_sites].into_iter().any(|name| own(&function, name).is_some())
+            [DW_AT_call_all_calls, DW_AT_GNU_all_call_sites].into_iter().any(|name| function.attr_value(name).is_some())
         }
     };
     const C17: DwLang = DwLang(0x2c);
     let is_c = matches!(
-        own(&root, DW_AT_language),
+        root.attr_value(DW_AT_language),
         Some(Value::Language(DW_LANG_C | DW_LANG_C89 | DW_LANG_C99 | DW_LANG_C11 | C17))
     );
     let is_known = producer.starts_with("GNU C") || producer.contains("clang") && !producer.contains("rustc");
