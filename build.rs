@@ -109,7 +109,7 @@ impl Payload {
             Source::Built { cargo, rustc, artifact } => {
                 // One directory beside `debug` and `release`, so that check, clippy, test and release builds share it.
                 let target_directory =
-                    out.ancestors().nth(4).expect("OUT_DIR is in a target directory").join("payloads");
+                    out.ancestors().nth(5).expect("OUT_DIR is in a target directory").join("payloads");
                 let built = target_directory.join(TARGET).join("payload").join(artifact);
                 let expand = |flag: &str| flag.replace("{artifact}", &built.to_string_lossy());
                 build(cargo, rustc.split_whitespace().map(expand), &target_directory);

@@ -88,7 +88,7 @@ pub fn main(arguments: Vec<OsString>) -> Result<ExitCode> {
                 lines.fold(format!("FAILED  {}\n", probe.name), |text, line| text + "        " + line + "\n")
             }
         };
-        crate::help::print(&verdict)?;
+        _ = crate::help::print(&verdict)?;
     }
     fs::remove_dir_all(directory)?;
     Ok(status)
