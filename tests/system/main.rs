@@ -18,4 +18,6 @@ mod shell;
 #[path = "../support/mod.rs"]
 mod support;
 #[cfg(feature = "cc")]
+mod suppressions;
+#[cfg(feature = "cc")]
 mod surroundings;

@@ -27,3 +27,13 @@ fn gdb_sees_the_programs_frames_and_variables() {
 fn too_little_address_space_says_what_to_change() {
     with_overflow().fails("memtether cc overflow.c; ulimit -v 1000000; ./a.out", &["ulimit -v"]);
 }
+
+#[test]
+fn leaks_are_found_under_a_debugger_and_a_tracer() {
+    let shell = crate::shell::Shell::new();
+    shell.succeeds("memtether cc -DBAD=1 -pthread $CHECKOUT/tests/cases/leak/threads.c");
+    for prefix in ["gdb -nx -batch -ex run", "strace -f -o trace"] {
+        let (_, output) = shell.run(&format!("{prefix} ./a.out"));
+        assert!(output.contains("2 findings (2 leak)") && output.contains("done"), "{output}");
+    }
+}

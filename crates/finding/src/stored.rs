@@ -52,6 +52,9 @@ pub struct Finding {
     pub usage: Option<Use>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub leak: Option<Leak>,
+    /// Which check of undefined behaviour it failed.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub check: String,
     /// The words under the guilty expression.
     #[serde(default, skip_serializing_if = "is_default")]
     pub label: String,
@@ -87,6 +90,7 @@ impl Finding {
             address: None,
             usage: None,
             leak: None,
+            check: String::new(),
             label: String::new(),
             related: Vec::new(),
             notes: Vec::new(),

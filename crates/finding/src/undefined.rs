@@ -87,3 +87,53 @@ impl Type {
         Self { name: name.into(), number: Number::None }
     }
 }
+
+/// Each check's name in findings, and UBSan's names for it.
+const NAMES: &[(&str, &[Check], &[&str])] = {
+    use Check::*;
+    &[
+        ("overflow", &[Overflow, Negation], &["signed-integer-overflow", "unsigned-integer-overflow"]),
+        ("division", &[Division], &["integer-divide-by-zero", "float-divide-by-zero"]),
+        ("shift", &[Shift], &["shift-base", "shift-exponent"]),
+        ("float-cast", &[FloatCast], &["float-cast-overflow"]),
+        (
+            "conversion",
+            &[Conversion],
+            &[
+                "implicit-unsigned-integer-truncation",
+                "implicit-signed-integer-truncation",
+                "implicit-integer-sign-change",
+            ],
+        ),
+        ("value", &[InvalidValue], &["bool", "enum"]),
+        ("array-length", &[ArrayLength], &["vla-bound"]),
+        ("index", &[Index], &["bounds"]),
+        ("builtin", &[Builtin], &["invalid-builtin-use"]),
+        ("unreachable", &[Unreachable], &[]),
+        ("return", &[MissingReturn], &[]),
+        ("nonnull", &[NullArgument, NullResult], &["nonnull-attribute", "returns-nonnull-attribute"]),
+        ("pointer", &[BadPointer, AssumedAlignment], &["alignment", "null"]),
+        ("pointer-overflow", &[PointerOverflow], &[]),
+        ("function", &[FunctionType], &[]),
+        ("class", &[ClassType], &["vptr"]),
+        ("pointer-range", &[PointerRange], &[]),
+        ("pointer-pair", &[PointerPair], &[]),
+        ("type", &[AccessType], &[]),
+    ]
+};
+
+impl Check {
+    pub fn name(self) -> &'static str {
+        NAMES.iter().find(|row| row.1.contains(&self)).map_or("", |row| row.0)
+    }
+
+    pub fn names() -> impl Iterator<Item = &'static str> + Clone {
+        NAMES.iter().map(|row| row.0)
+    }
+
+    /// Our name for a check, given that or UBSan's.
+    pub fn own_name(name: &str) -> Option<&'static str> {
+        let is_it = |known: &&str| known.eq_ignore_ascii_case(name);
+        NAMES.iter().find(|row| is_it(&row.0) || row.2.iter().any(is_it)).map(|row| row.0)
+    }
+}

@@ -47,13 +47,14 @@ pub fn symbolize(raw: &RawFinding, symbols: &mut Symbolizer<'_>) -> Finding {
             finding.related.extend((!stack.is_empty()).then_some(Related { message, stack }));
         }
         Event::Threads(event) => threads::symbolize(&mut finding, event, symbols),
+        Event::Undefined { operation, .. } => finding.check = operation.check.name().into(),
         Event::Unwritten(usage) => finding.usage = Some(*usage),
         &Event::Leak { class, blocks, bytes, indirect_blocks, indirect_bytes, ref lost } => {
             let how = lost.as_ref().map(|loss| loss.how);
             finding.leak = Some(Leak { class, blocks, bytes, indirect_blocks, indirect_bytes, how });
             finding.lost = lost.as_ref().map(|loss| symbols.stack(&loss.stack)).unwrap_or_default();
         }
-        Event::Subscript { .. } | Event::StackOverflow { .. } | Event::Undefined { .. } | Event::Rule { .. } => {}
+        Event::Subscript { .. } | Event::StackOverflow { .. } | Event::Rule { .. } => {}
     }
     finding
 }

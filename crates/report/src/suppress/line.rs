@@ -1,11 +1,12 @@
 //! Suppressions of one line: ours, `kind=leak function=parse_*`, and the sanitizers', `leak:parse_`.
 
+use memtether_finding::undefined::Check;
 use memtether_finding::{Finding, Frame, Kind};
 
 use super::glob;
 use crate::frames::{self, base_name};
 
-const KEYS: [&str; 5] = ["kind", "at", "function", "file", "library"];
+const KEYS: [&str; 6] = ["kind", "check", "at", "function", "file", "library"];
 
 /// The sanitizers' words: the kinds that each hides, and whether only at a library call.
 const SANITIZER_WORDS: &[(&str, &[Kind], bool)] = &[
@@ -23,6 +24,7 @@ pub struct Rule(Vec<Condition>);
 
 enum Condition {
     Kinds(Vec<Kind>),
+    Check(&'static str),
     /// The function that the report points at.
     At(String),
     Function(String),
@@ -51,7 +53,10 @@ impl Rule {
 
     fn of_sanitizer(word: &str, pattern: &str) -> Result<Self, String> {
         let known = SANITIZER_WORDS.iter().find(|(name, ..)| name.eq_ignore_ascii_case(word));
-        let &(_, kinds, at_call) = known.ok_or_else(|| {
+        let scope = |&(_, kinds, at_call): &(_, &[Kind], bool)| {
+            if at_call { Condition::LibraryCall } else { Condition::Kinds(kinds.into()) }
+        };
+        let scope = known.map(scope).or_else(|| Check::own_name(word).map(Condition::Check)).ok_or_else(|| {
             format!("unknown suppression `{word}:`; write a line such as `kind=undefined-behavior function=hash_*`")
         })?;
         if pattern.is_empty() {
@@ -59,7 +64,6 @@ impl Rule {
         }
         let start = pattern.strip_prefix('^').map_or_else(|| format!("*{pattern}"), String::from);
         let pattern = start.strip_suffix('$').map_or_else(|| format!("{start}*"), String::from);
-        let scope = if at_call { Condition::LibraryCall } else { Condition::Kinds(kinds.into()) };
         Ok(Self(vec![scope, Condition::Anywhere(pattern)]))
     }
 
@@ -89,6 +93,7 @@ impl Condition {
         };
         Ok(match key.to_ascii_lowercase().as_str() {
             "kind" => Self::Kinds(value.split(',').map(kind).collect::<Result<_, _>>()?),
+            "check" => Self::Check(Check::own_name(value).ok_or_else(|| unknown("check", value, Check::names()))?),
             "at" => Self::At(value.into()),
             "function" => Self::Function(value.into()),
             "library" => Self::Library(value.into()),
@@ -107,6 +112,7 @@ impl Condition {
         let called = |pattern: &str| finding.call.as_ref().is_some_and(|call| glob::matches(pattern, &call.function));
         match self {
             Self::Kinds(kinds) => kinds.contains(&finding.kind),
+            Self::Check(name) => finding.check == *name,
             Self::At(pattern) => frames::leading_frame(finding).is_some_and(|frame| is_function(pattern, frame)),
             Self::Function(pattern) => called(pattern) || stack.any(|frame| is_function(pattern, frame)),
             Self::File(pattern, line) => stack
@@ -137,6 +143,9 @@ fn is_library(pattern: &str, module: &str) -> bool {
 /// A line that hides this finding and little else, and that outlasts edits to the file.
 pub fn generate(finding: &Finding) -> String {
     let mut line = format!("kind={}", finding.kind);
+    if !finding.check.is_empty() {
+        line += &format!(" check={}", finding.check);
+    }
     let Some(frame) = frames::leading_frame(finding) else { return line };
     let place = if frame.file.is_empty() { ("library", &frame.module) } else { ("file", &frame.file) };
     for (key, value) in [("at", frame.function.as_str()), (place.0, base_name(place.1))] {

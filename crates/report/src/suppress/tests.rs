@@ -131,7 +131,7 @@ fn a_mistake_names_its_line() {
         ("\nfuntion=f".into(), 2, "did you mean `function`"),
         ("kind = leak".into(), 1, "no spaces around `=`"),
         ("file='a b".into(), 1, "never closed"),
-        ("vptr:Foo".into(), 1, "unknown suppression `vptr:`"),
+        ("odr:Foo".into(), 1, "unknown suppression `odr:`"),
         ("leak:".into(), 1, "needs a function"),
         ("\n{\nname\nMemcheck:Leak\nfun:f\n".into(), 2, "has no `}`"),
         (block("Memcheck:Leek fun:f"), 3, "unknown Memcheck kind"),
