@@ -16,6 +16,7 @@ pub fn run(unit: &Unit) {
     Entry::Pin.calls(unit).into_iter().for_each(|it| unit.erase(it));
     if unit.optimizes {
         leaks::prune(unit);
+        undefined::prune(unit);
     }
     let too_early = runs_before_the_runtime(unit);
     let functions: Vec<_> =

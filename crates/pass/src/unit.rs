@@ -74,7 +74,7 @@ named!(Marks of MetadataKind {
     written_call "memtether.call",
     /// On an `alloca`: its variable.
     variable "memtether.variable",
-    /// On a store: the pointer that it overwrites has been stamped.
+    /// On a store: the pointer that it overwrites has been stamped, or need not be.
     stamped "memtether.stamped",
     /// On a copy: its target was aligned for pointers, although it no longer says so.
     was_aligned "memtether.aligned",

@@ -3,6 +3,7 @@
 //! Variables are followed in the source, where their scopes and lines are known and before they turn into registers.
 //! Other memory is followed in optimised code, where far fewer stores are left.
 
+mod cursors;
 mod exits;
 mod fresh;
 mod locals;
@@ -20,6 +21,7 @@ use rustc_hash::FxHashSet;
 
 pub fn follow_variables(unit: &Unit, functions: &[Value]) {
     let freshness = Freshness::new(unit, functions);
+    cursors::exempt(unit, functions, &freshness);
     for &function in functions.iter().filter(|it| !it.has(Place::Function, unit.attributes.unsplit_coroutine)) {
         if is_standard_library(function.name()) {
             continue;
@@ -94,7 +96,12 @@ fn may_be_last(pointer: Value, is_unsure: bool, seen: &mut FxHashSet<Value>) -> 
 /// Whether the same straight line of code has released the block.
 fn is_just_freed(stamp: Value) -> bool {
     const REACH: usize = 16;
-    let frees = |name: &[u8]| name == b"free" || name.starts_with(b"_ZdlPv") || name.starts_with(b"_ZdaPv");
     let mut earlier = core::iter::successors(stamp.previous(), |it| it.previous()).take(REACH);
-    earlier.any(|it| it.callee().is_some_and(|callee| frees(callee.name())) && it.operand(0) == stamp.operand(0))
+    earlier.any(|it| released_by(it) == Some(stamp.operand(0)))
+}
+
+fn released_by(call: Value) -> Option<Value> {
+    let frees = |name: &[u8]| name == b"free" || name.starts_with(b"_ZdlPv") || name.starts_with(b"_ZdaPv");
+    call.callee().filter(|callee| frees(callee.name()))?;
+    call.arguments().next()
 }

@@ -15,7 +15,7 @@ use crate::unit::Unit;
 use handlers::Handler;
 use memtether_abi::Checks;
 use memtether_finding::undefined::{Check, Operation};
-use memtether_llvm::{Opcode, Value};
+use memtether_llvm::{Opcode, Value, ValueKind};
 use rustc_hash::FxHashMap;
 
 /// A call of one of clang's handlers.
@@ -28,11 +28,11 @@ struct Site {
 struct Rewriter<'a> {
     unit: &'a Unit,
     constants: FxHashMap<Operation, Value>,
-    suspects: pointers::Suspects,
+    variables: pointers::Variables,
 }
 
 pub fn rewrite_checks(unit: &Unit) {
-    let mut rewriter = Rewriter { unit, constants: FxHashMap::default(), suspects: Default::default() };
+    let mut rewriter = Rewriter { unit, constants: FxHashMap::default(), variables: Default::default() };
     let handlers: FxHashMap<_, _> =
         unit.module.functions().filter_map(|it| Some((it, Handler::named(it.name())?))).collect();
     for function in unit.module.functions().filter(|it| it.has_body()).collect::<Vec<_>>() {
@@ -52,6 +52,13 @@ pub fn rewrite_checks(unit: &Unit) {
     if unit.checks.has(Checks::TYPE) {
         strict::declare_globals(unit);
     }
+}
+
+/// The optimiser gives no value to a read that is out of bounds or unwritten, which is another check's finding.
+pub fn prune(unit: &Unit) {
+    let is_valueless = |it: Value| matches!(it.kind(), ValueKind::Undefined | ValueKind::Poison);
+    let calls = [Entry::Undefined, Entry::UndefinedWide, Entry::BadPointer].into_iter().flat_map(|it| it.calls(unit));
+    calls.filter(|call| call.arguments().any(is_valueless)).for_each(|call| unit.erase(call));
 }
 
 impl Rewriter<'_> {

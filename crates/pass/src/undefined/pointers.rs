@@ -16,9 +16,14 @@ const REFERENCE: u32 = 2;
 const MEMBER_ACCESS: u32 = 3;
 const METHOD_CALL: u32 = 4;
 
-/// Whether a variable may be given a pointer that lacks an alignment.
+/// What has been found out about local variables.
 #[derive(Default)]
-pub struct Suspects(FxHashMap<(Value, u64), bool>);
+pub struct Variables {
+    /// Whether one may be given a pointer that lacks an alignment.
+    suspects: FxHashMap<(Value, u64), bool>,
+    /// Whether one is used for accesses.
+    cursors: FxHashMap<Value, bool>,
+}
 
 pub fn is_accessed(unit: &Unit, pointer: Value) -> bool {
     pointer.is_instruction()
@@ -61,11 +66,13 @@ impl Rewriter<'_> {
             return false;
         }
         let Some(pointer) = site.pointer() else { return true };
-        let is_access = site.detail() <= WRITE || site.detail() == MEMBER_ACCESS;
         if is_reference(self.unit, pointer) || site.detail() <= METHOD_CALL && is_aligned_member(pointer) {
             return false;
         }
-        !is_access || !is_accessed(self.unit, pointer) || self.is_suspect(pointer, site.alignment())
+        // A member's address is checked where it is used.
+        let is_checked_later =
+            site.detail() == MEMBER_ACCESS || site.detail() <= WRITE && is_accessed(self.unit, pointer);
+        !is_checked_later || self.is_suspect(pointer, site.alignment())
     }
 
     /// Whether it is made from an offset in bytes. The optimiser may well fold such an access away, so it keeps its check.
@@ -80,13 +87,13 @@ impl Rewriter<'_> {
             Opcode::Alloca => pointer.alignment() < alignment,
             Opcode::Load if pointer.operand(0).opcode() == Opcode::Alloca => {
                 let key = (pointer.operand(0), alignment);
-                if let Some(&known) = self.suspects.0.get(&key) {
+                if let Some(&known) = self.variables.suspects.get(&key) {
                     return known;
                 }
-                self.suspects.0.insert(key, false);
+                self.variables.suspects.insert(key, false);
                 let mut stores = key.0.users().filter(|it| it.opcode() == Opcode::Store && it.operand(1) == key.0);
                 let is_suspect = stores.any(|store| self.is_suspect(store.operand(0), alignment));
-                self.suspects.0.insert(key, is_suspect);
+                self.variables.suspects.insert(key, is_suspect);
                 is_suspect
             }
             _ => false,
@@ -105,7 +112,7 @@ impl Rewriter<'_> {
     }
 
     /// An offset of 32 bits cannot take a pointer to memory around the address space, so only null is left to test.
-    pub(super) fn needs_arithmetic_check(&self, site: Site) -> bool {
+    pub(super) fn needs_arithmetic_check(&mut self, site: Site) -> bool {
         let unit = self.unit;
         let Some((base, branch)) = site.pointer().zip(site.branch()) else { return true };
         let gep = successors(Some(branch), |it| it.previous()).find(|it| !unit.is_unchecked(*it));
@@ -128,6 +135,9 @@ impl Rewriter<'_> {
         {
             return false;
         }
+        if unit.checks.has(Checks::ADDRESS) && self.goes_to_cursor(gep) {
+            return false;
+        }
         unit.before(branch);
         let own = |value: Value| if value.is_instruction() { unit.mark(value, unit.marks.unchecked) } else { value };
         let lowest = if step.variables.is_empty() { step.constant.min(0).unsigned_abs() } else { 0 };
@@ -137,6 +147,19 @@ impl Rewriter<'_> {
         }
         self.replace_condition(branch, passes);
         true
+    }
+
+    /// Whether it is assigned to a variable that is used for accesses, which will find null.
+    fn goes_to_cursor(&mut self, pointer: Value) -> bool {
+        pointer.users().any(|user| match user.opcode() {
+            Opcode::Gep => self.goes_to_cursor(user),
+            Opcode::Store if user.operand(0) == pointer && user.operand(1).opcode() == Opcode::Alloca => {
+                let (unit, variable) = (self.unit, user.operand(1));
+                let is_used = || variable.users().any(|it| it.opcode() == Opcode::Load && is_accessed(unit, it));
+                *self.variables.cursors.entry(variable).or_insert_with(is_used)
+            }
+            _ => false,
+        })
     }
 
     fn replace_condition(&self, branch: Value, passes: Value) {
