@@ -15,6 +15,9 @@ pub const VARIABLES: usize = TABLE - 4096;
 pub const STRAYS_ARE_AMBIGUOUS: usize = VARIABLES;
 /// The offset of the runtime's thread-local block from the thread pointer.
 pub const THREAD_OFFSET: usize = VARIABLES + 8;
+/// Where the heap starts. Its size is two to the power of `HEAP_BITS`.
+pub const HEAP_START: usize = VARIABLES + 16;
+pub const HEAP_BITS: u32 = 43;
 
 /// Offsets in a descriptor.
 pub mod descriptor {

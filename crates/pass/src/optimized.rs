@@ -34,6 +34,7 @@ pub fn run(unit: &Unit) {
     unit.module.functions().for_each(|function| function.remove(Place::Function, unit.attributes.sanitize_address));
     unit.module.functions().for_each(|function| function.remove(Place::Function, unit.attributes.sanitize_thread));
     globals.register(unit);
+    leaks::lower(unit);
     crate::stubs::lower_slow_calls(unit);
 }
 

@@ -27,8 +27,6 @@ enum Style {
     Report,
     /// As `Report`, but it reads the program's memory.
     Inspection,
-    /// As `Early`, but it is called often.
-    Frequent,
     /// No function, but a note from one stage to a later one.
     Marker,
 }
@@ -68,11 +66,11 @@ entries! {
     DynamicLocal c"__memtether_dynamic_local" "pppwwp" Ordinary,
     ReleaseDynamicLocals c"__memtether_release_dynamic_locals" "-pw" Ordinary,
     Unwound c"__memtether_unwound" "-" Ordinary,
-    Overwritten c"__memtether_overwritten" "-p" Frequent,
-    OutOfScope c"__memtether_out_of_scope" "-p" Frequent,
-    FieldOutOfScope c"__memtether_field_out_of_scope" "-p" Frequent,
-    ResultIgnored c"__memtether_result_ignored" "-p" Frequent,
-    FieldCleared c"__memtether_field_cleared" "-p" Frequent,
+    Overwritten c"__memtether_overwritten" "-p" Marker,
+    OutOfScope c"__memtether_out_of_scope" "-p" Marker,
+    FieldOutOfScope c"__memtether_field_out_of_scope" "-p" Marker,
+    ResultIgnored c"__memtether_result_ignored" "-p" Marker,
+    FieldCleared c"__memtether_field_cleared" "-p" Marker,
     Cleared c"__memtether_cleared" "-pw" Ordinary,
     AllOutOfScope c"__memtether_all_out_of_scope" "-pw" Ordinary,
     Undefined c"__memtether_undefined" "-pww" Report,
@@ -151,10 +149,7 @@ impl Unit {
             function.set_convention(PRESERVE_ALL);
             add(self.attributes.cold, 0);
         }
-        if style == Style::Frequent {
-            function.set_convention(PRESERVE_ALL);
-        }
-        if matches!(style, Style::Early | Style::Frequent | Style::Marker) {
+        if matches!(style, Style::Early | Style::Marker) {
             add(self.attributes.will_return, 0);
         }
         if !matches!(style, Style::Ordinary | Style::Slow) {

@@ -20,8 +20,7 @@ pub fn lower_slow_calls(unit: &Unit) {
     let has_wide_registers = |function: Value| {
         function.setting("target-features").is_some_and(|it| it.windows(8).any(|it| it == b"+avx512f"))
     };
-    let is_cold = |entry: Value| entry.has(Place::Function, unit.attributes.cold);
-    for entry in unit.module.functions().filter(|&it| is_ours(it) && it.convention() == PRESERVE_ALL && is_cold(it)) {
+    for entry in unit.module.functions().filter(|&it| is_ours(it) && it.convention() == PRESERVE_ALL) {
         for call in entry.users().filter(|it| it.opcode() == Opcode::Call).collect::<Vec<_>>() {
             if !has_wide_registers(call.block().function()) {
                 lower(unit, call, entry);

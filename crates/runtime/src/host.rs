@@ -114,6 +114,9 @@ impl Host for Compiled {
 
     #[inline(always)]
     fn block_made(&self, slot: Slot) {
+        if self.checks_leaks() {
+            stamps::block_made(slot);
+        }
         if memtether_races::has_threads() {
             races::block_made(slot.bytes());
         }

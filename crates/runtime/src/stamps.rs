@@ -1,11 +1,10 @@
 //! Stamps a heap block with each place where a pointer to it is dropped. The last stamp of a leak is the line to fix.
 
 use crate::shadow::{self, ADDRESS_MASK};
-use crate::trampoline::slow_paths;
 use core::arch::x86_64::*;
 use core::ops::Range;
-use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-use memtether_abi::layout::{self, descriptor};
+use core::sync::atomic::Ordering::Relaxed;
+use memtether_abi::layout::{self, HEAP_BITS};
 use memtether_abi::{Id, Stamp};
 use memtether_checker::descriptor::Descriptor;
 use memtether_checker::heap::{self, CLASSES, Flags, Slot};
@@ -18,59 +17,17 @@ use memtether_sys::{PAGE, program};
 const WORD: usize = size_of::<usize>();
 /// Memory is read on only while it has had a pointer within this many bytes, so a large buffer of data costs little.
 const LONGEST_WITHOUT_POINTER: usize = 16 << 10;
-const HEAP_BITS: u32 = (CLASSES * REGION).next_power_of_two().ilog2();
-const TAG_BITS: u32 = 64 - layout::ADDRESS_BITS;
-
-static HEAP: AtomicUsize = AtomicUsize::new(0);
+const _: () = assert!(CLASSES * REGION == 1 << HEAP_BITS);
 
 pub fn start() {
-    HEAP.store(Area::Heap.range().start, Relaxed);
+    // SAFETY: the page of variables has been reserved.
+    unsafe { (layout::HEAP_START as *mut usize).write(Area::Heap.range().start) };
 }
 
-/// Defines entry points that take one pointer. They are called often, so all but a miss in the shadow is assembly.
-macro_rules! drops {
-    ($($name:ident $how:ident,)*) => {slow_paths! {$(
-        fn $name(saved, [pointer, ..]) [
-            "mov r11, rdi",
-            "sub r11, [rip + {heap}]",
-            "shl r11, {tag_bits}",
-            "shr r11, {tag_bits} + {heap_bits}",
-            "jnz 2f",
-            "mov r11, rdi",
-            "shl r11, {tag_bits}",
-            "shr r11, {tag_bits} + {granule}",
-            "mov r11d, [{table} + 4 * r11]",
-            "cmp r11d, {first_heap}",
-            "jl 3f",
-            "mov [rsp - 8], rax",
-            "mov rax, [rsp]",
-            "mov [{stamp} + 8 * r11], rax",
-            "mov rax, [rsp - 8]",
-            "mov byte ptr [{stamp} + {how_at} + 8 * r11], {how}",
-            "2:",
-            "ret",
-            "3:";
-            heap = sym HEAP,
-            tag_bits = const TAG_BITS,
-            heap_bits = const HEAP_BITS,
-            granule = const layout::GRANULE.ilog2(),
-            table = const layout::TABLE,
-            first_heap = const Id::FIRST_HEAP.0,
-            stamp = const layout::TABLE + descriptor::RECORD,
-            how_at = const Stamp::HOW_AT,
-            how = const Dropped::$how as u8,
-        ] {
-            stamp(pointer, Stamp { how: Dropped::$how, place: saved.caller().address + 1 });
-        }
-    )*}};
-}
-
-drops! {
-    overwritten Overwritten,
-    out_of_scope OutOfScope,
-    field_out_of_scope OutOfScope,
-    result_ignored ResultIgnored,
-    field_cleared HolderCleared,
+/// Compiled code stamps a block only if the shadow has it.
+#[inline]
+pub fn block_made(slot: Slot) {
+    shadow::block_at(slot.start());
 }
 
 /// `memset` or `memcpy` is about to write these bytes.
@@ -99,7 +56,7 @@ pub fn holder_freed(holder: Slot, stack: StackId) {
 #[inline(always)]
 fn stamp(pointer: usize, stamp: Stamp) -> bool {
     let address = pointer & ADDRESS_MASK;
-    let is_in_heap = address.wrapping_sub(HEAP.load(Relaxed)) >> HEAP_BITS == 0;
+    let is_in_heap = address.wrapping_sub(Area::Heap.range().start) >> HEAP_BITS == 0;
     if is_in_heap {
         let id = Id(shadow::entry(address).load(Relaxed));
         let cached = (id.is_resolved() && id >= Id::FIRST_HEAP).then(|| Descriptor::of(id));
@@ -142,7 +99,7 @@ fn stamp_all(bytes: Range<usize>, with: Stamp) {
 fn may_point_into_heap(words: usize) -> bool {
     // SAFETY: every x86-64 has SSE2, and the caller's bytes are readable.
     unsafe {
-        let heap = _mm_set1_epi32((HEAP.load(Relaxed) >> 32) as i32);
+        let heap = _mm_set1_epi32((Area::Heap.range().start >> 32) as i32);
         let outside = _mm_set1_epi32(((ADDRESS_MASK >> HEAP_BITS << HEAP_BITS) >> 32) as i32);
         let pair = |index: usize| core::mem::transmute::<[u8; 16], __m128>(program::vector(words + index * 16));
         let test = |index: usize| {

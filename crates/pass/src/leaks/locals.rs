@@ -5,8 +5,9 @@ use super::{exits, memory, scopes};
 use crate::pointers::{Transfer, lifetime_marker, root};
 use crate::runtime::Entry;
 use crate::unit::{Unit, after_allocas};
+use crate::variables::{tag, underlying};
 use memtether_abi::Checks;
-use memtether_llvm::{Opcode, Type, TypeKind, Value};
+use memtether_llvm::{Opcode, Place, Type, TypeKind, Value};
 
 /// With more pointers than this, the runtime looks through the variable.
 const MOST_FIELDS: usize = 8;
@@ -76,7 +77,14 @@ fn may_own(unit: &Unit, variable: Value, freshness: &Freshness, claims: &Claims)
     let ty = variable.allocated_type();
     let is_named = variable.metadata(unit.marks.variable).is_some();
     if ty.is_pointer() {
-        return claims.of(variable) == Claim::Owned && is_named;
+        let is_allocated = |it: Value| {
+            it.opcode() == Opcode::Store
+                && it.operand(0).is_call()
+                && it.operand(0).has(Place::Result, unit.attributes.no_alias)
+        };
+        return claims.of(variable) == Claim::Owned
+            && is_named
+            && (!points_to_const(unit, variable) || variable.users().any(is_allocated));
     }
     let is_fresh = |value: Value| freshness.claim(claims, value) == Claim::Owned;
     let is_scoped = || variable.users().any(|user| lifetime_marker(user).is_some());
@@ -85,6 +93,12 @@ fn may_own(unit: &Unit, variable: Value, freshness: &Freshness, claims: &Claims)
         && !pointer_fields(unit, ty, false).is_empty()
         && is_scoped()
         && may_be_filled(variable, &is_fresh)
+}
+
+/// Such a pointer is nearly always borrowed.
+fn points_to_const(unit: &Unit, variable: Value) -> bool {
+    let ty = variable.attached_debug_node(unit.marks.variable).and_then(|it| it.facts().ty);
+    ty.and_then(|ty| underlying(ty).ty).is_some_and(|target| target.facts().tag == tag::CONST)
 }
 
 fn may_be_filled(place: Value, is_fresh: &dyn Fn(Value) -> bool) -> bool {

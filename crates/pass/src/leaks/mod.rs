@@ -9,8 +9,10 @@ mod fresh;
 mod locals;
 mod memory;
 mod scopes;
+mod stamps;
 
 pub use memory::Overwrites;
+pub use stamps::lower;
 
 use crate::pointers::root;
 use crate::runtime::Entry;
@@ -69,9 +71,7 @@ fn is_in_global(unit: &Unit, slot: Value) -> bool {
 
 /// Takes out the stamps that the optimiser has shown to be of no block, or of a pointer that was only borrowed.
 pub fn prune(unit: &Unit) {
-    for entry in
-        [Entry::Overwritten, Entry::OutOfScope, Entry::ResultIgnored, Entry::FieldOutOfScope, Entry::FieldCleared]
-    {
+    for (entry, _) in stamps::NOTES {
         for call in entry.calls(unit) {
             let is_unsure = matches!(entry, Entry::FieldOutOfScope | Entry::FieldCleared);
             if !may_be_last(call.operand(0), is_unsure, &mut FxHashSet::default()) || is_just_freed(call) {
