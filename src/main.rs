@@ -45,6 +45,8 @@ const COMMANDS: &[Command] = &[
     // Checking unmodified programs.
     #[cfg(any(feature = "run", feature = "light"))]
     Command { name: "run", summary: "Check an unmodified program", run: run::main },
+    #[cfg(feature = "run")]
+    Command { name: "valgrind", summary: "Do the same with Valgrind's flags and formats", run: memtether_report::valgrind_main },
 
     // Proving them.
     #[cfg(feature = "prove")]

@@ -95,6 +95,8 @@ pub enum Segment {
     ThreadLocal,
     Mapping,
     SharedMemory,
+    /// A part of another block, which the program's own allocator has annotated.
+    Pool,
 }
 
 /// Whose fault a finding at or inside a library call is.

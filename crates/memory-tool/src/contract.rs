@@ -109,6 +109,12 @@ impl Program for Checked<'_> {
         handles::opened(handle as usize, kind);
     }
 
+    fn descriptor_opened(&mut self, descriptor: i32) {
+        if self.party == Party::Kernel {
+            checker::leaks::descriptors::opened(self.checker(), self.site.caller, descriptor);
+        }
+    }
+
     fn handle_closed(&mut self, handle: u64) -> Option<HandleKind> {
         handles::closed(handle as usize)
     }

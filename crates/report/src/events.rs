@@ -10,4 +10,6 @@ pub enum Event {
     /// With the name of the suppression that hid it.
     Suppressed(Box<Finding>, String),
     Notice(String),
+    /// What a profiler ends with.
+    Table(String),
 }

@@ -51,6 +51,7 @@ impl Output {
                 self.log.write(&(text + "\n"));
             }
             (None, Event::Notice(notice)) => self.log.write(&format!("memtether: {notice}\n")),
+            (None, Event::Table(table)) => self.log.write(table),
             (None, Event::Suppressed(..)) => {}
         }
     }
@@ -62,10 +63,10 @@ impl Output {
         if is_first || pattern.contains("%p") {
             let path = expand(pattern, self.pid, &self.style.directory);
             let written = path.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| fs::write(&path, contents));
-            self.log.write(&match written {
+            self.send(Event::Table(match written {
                 Ok(()) => format!("{table}memtether: the profile is in {}\n", path.display()),
                 Err(error) => format!("{table}memtether: cannot write the profile to {}: {error}\n", path.display()),
-            });
+            }));
         }
     }
 

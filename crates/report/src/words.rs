@@ -65,6 +65,7 @@ pub fn block_sort(block: &Block) -> String {
         Some(Segment::Global) if !block.parent.is_empty() => "static variable",
         Some(Segment::Global) => "global",
         Some(Segment::ThreadLocal) => "thread-local",
+        Some(Segment::Pool) => "pool block",
         Some(Segment::Mapping) => "mapping",
         Some(Segment::SharedMemory) => "shared memory segment",
         None => "member",

@@ -193,5 +193,5 @@ fn stack_overflow(finding: &Finding, limit: Option<u64>) -> Words {
 }
 
 fn is_heap(block: &Block) -> bool {
-    block.segment == Some(Segment::Heap)
+    matches!(block.segment, Some(Segment::Heap | Segment::Pool))
 }

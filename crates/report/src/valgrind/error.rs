@@ -5,7 +5,7 @@ use memtether_finding::{Block, Finding, Frame, Kind, Leak, Segment};
 
 use super::leaks::{LEAK_KINDS, LeakKind};
 use super::suppression::{Generated, replaced_frame, replaced_frames};
-use crate::words::grouped;
+use crate::words::{access_noun, grouped};
 
 pub struct Error {
     pub kind: &'static str,
@@ -27,7 +27,7 @@ impl Error {
         };
         let replaced = replaced_frames(finding).into_iter().filter(|frame| !frame.inlined);
         let stack: Vec<_> = replaced.chain(finding.stack.iter().cloned()).collect();
-        let mut auxiliary = if finding.leak.is_some() { Vec::new() } else { about_block(finding) };
+        let mut auxiliary = if finding.kind == Kind::Leak { Vec::new() } else { about_block(finding) };
         if !finding.lost.is_empty() {
             auxiliary.push(("The last pointer to it was lost".into(), finding.lost.clone()));
         }
@@ -51,6 +51,16 @@ fn headline(finding: &Finding) -> (&'static str, String) {
     let parameter = finding.call.as_ref().map(|call| format!("Syscall param {}({})", call.function, call.parameter));
     let size = finding.size.unwrap_or(1);
     match (finding.kind, finding.usage, parameter) {
+        (kind, ..) if is_requested(finding) => {
+            let state = if kind == Kind::Uninitialized { "Uninitialised" } else { "Unaddressable" };
+            ("ClientCheck", format!("{state} byte(s) found during client check request"))
+        }
+        (Kind::DataRace, ..) => {
+            let (access, address) = (access_noun(finding.access), finding.address.map_or(0, |address| address.0));
+            ("Race", format!("Possible data race during {access} of size {size} at 0x{address:X}"))
+        }
+        (Kind::LockOrder, ..) => ("LockOrder", format!("lock order violated: {}", finding.message)),
+        (Kind::ThreadMisuse, ..) => ("Misc", finding.message.clone()),
         (_, Some(Use::Buffer { .. }), Some(parameter)) => {
             ("SyscallParam", parameter + " points to uninitialised byte(s)")
         }
@@ -78,14 +88,24 @@ fn headline(finding: &Finding) -> (&'static str, String) {
     }
 }
 
+/// Whether the program asked for the check itself.
+pub fn is_requested(finding: &Finding) -> bool {
+    finding.call.as_ref().is_some_and(|call| call.function.starts_with("VALGRIND_CHECK"))
+}
+
 fn about_block(finding: &Finding) -> Vec<(String, Vec<Frame>)> {
+    let is_in_pool = finding.block.as_ref().is_some_and(|block| block.segment == Some(Segment::Pool));
     let through = |function: &str, stack: &[Frame]| {
-        let top = (!function.is_empty() && !stack.is_empty()).then(|| replaced_frame(function));
+        let top = (!function.is_empty() && !stack.is_empty() && !is_in_pool).then(|| replaced_frame(function));
         top.into_iter().chain(stack.iter().cloned()).collect::<Vec<_>>()
     };
     match (&finding.block, finding.address) {
+        _ if matches!(finding.kind, Kind::LockOrder | Kind::ThreadMisuse) => Vec::new(),
+        (block, _) if finding.kind == Kind::DataRace && block.as_ref().is_none_or(|it| it.allocated.is_empty()) => {
+            vec![(finding.message.clone(), Vec::new())]
+        }
         (Some(block), _) if finding.kind == Kind::Uninitialized => {
-            let origin = if block.segment == Some(Segment::Heap) { "heap" } else { "stack" };
+            let origin = if block.segment == Some(Segment::Heap) || is_in_pool { "heap" } else { "stack" };
             let stack =
                 block.declared.clone().map_or_else(|| through(&block.allocator, &block.allocated), |at| vec![at]);
             vec![(format!("Uninitialised value was created by a {origin} allocation"), stack)]

@@ -10,11 +10,28 @@ use memtether_options::nearest;
 use super::leaks::{LeakKind, LeakKinds};
 
 /// Valgrind's name for each tool, and ours.
-const TOOLS: &[Tool] = &[Tool { name: "memcheck", ours: "memory" }, Tool { name: "none", ours: "none" }];
+const TOOLS: &[Tool] = &[
+    Tool { name: "memcheck", ours: "memory" },
+    Tool { name: "helgrind", ours: "threads" },
+    Tool { name: "drd", ours: "threads" },
+    Tool { name: "cachegrind", ours: "cache" },
+    Tool { name: "massif", ours: "heap" },
+    Tool { name: "none", ours: "none" },
+];
 
 pub struct Tool {
     pub name: &'static str,
     pub ours: &'static str,
+}
+
+impl Tool {
+    pub fn is_profiler(&self) -> bool {
+        matches!(self.ours, "cache" | "heap")
+    }
+
+    pub fn finds_errors(&self) -> bool {
+        matches!(self.ours, "memory" | "threads")
+    }
 }
 
 #[derive(Clone, Default, PartialEq, Eq)]
@@ -59,6 +76,10 @@ pub struct Settings {
     pub failing_leaks: LeakKinds,
     pub undefined_values: bool,
     pub mismatched_frees: bool,
+    pub lock_orders: bool,
+    pub out_file: Option<String>,
+    /// Flags for `memtether run` that mean just what Valgrind's do.
+    pub passed: Vec<String>,
     /// The flags as given, which the XML repeats.
     pub flags: Vec<String>,
     pub command: Vec<OsString>,
@@ -87,6 +108,13 @@ fn number<T: std::str::FromStr>(value: &str) -> Result<T> {
 fn text(value: &str) -> Result<String> {
     ensure!(!value.is_empty(), "it needs a value");
     Ok(value.into())
+}
+
+fn pass(settings: &mut Settings, option: &str, value: impl std::fmt::Display) -> Result<()> {
+    let flag = format!("--{option}={value}");
+    memtether_options::Options::default().apply_flag(&flag)?;
+    settings.passed.push(flag);
+    Ok(())
 }
 
 /// A name, what stands for its value in the help, and its effect.
@@ -135,6 +163,13 @@ const HONOURED: &[(&str, &str, Setter)] = &[
     }),
     ("undef-value-errors", "=no|yes", |to, value| set(&mut to.undefined_values, yes(value)?)),
     ("show-mismatched-frees", "=no|yes", |to, value| set(&mut to.mismatched_frees, yes(value)?)),
+    ("track-fds", "=no|yes", |to, value| pass(to, "open-descriptors", value == "all" || yes(value)?)),
+    ("track-lockorders", "=no|yes", |to, value| set(&mut to.lock_orders, yes(value)?)),
+    ("massif-out-file", "=PATH", |to, value| set(&mut to.out_file, Some(text(value)?))),
+    ("cachegrind-out-file", "=PATH", |to, value| set(&mut to.out_file, Some(text(value)?))),
+    ("I1", "=SIZE,WAYS,LINE", |to, value| pass(to, "i1", value)),
+    ("D1", "=SIZE,WAYS,LINE", |to, value| pass(to, "d1", value)),
+    ("LL", "=SIZE,WAYS,LINE", |to, value| pass(to, "ll", value)),
 ];
 
 /// They tune Valgrind's own machinery, or ask for what memtether does anyway. One with a value is ignored only so.
@@ -147,8 +182,11 @@ const IGNORED: &[&str] = &[
     "merge-recursive-frames", "num-transtab-sectors", "avg-transtab-entry-size", "aspace-minaddr", "valgrind-stacksize",
     "show-emwarns", "sigill-diagnostics", "unw-stack-scan-thresh", "unw-stack-scan-frames", "resync-filter", "stats",
     "vex-iropt-register-updates", "vex-guest-max-insns", "px-default", "px-file-backed", "enable-debuginfod", "vgdb",
-    "vgdb-poll", "vgdb-prefix", "command-line-only", "partial-loads-ok=yes", "time-stamp=no", "track-fds=no",
+    "vgdb-poll", "vgdb-prefix", "command-line-only", "partial-loads-ok=yes", "time-stamp=no",
     "xtree-memory=none", "xtree-leak=no", "workaround-gcc296-bugs=no", "alignment=8", "alignment=16",
+    "history-level", "delta-stacktrace", "conflict-cache-size", "check-stack-refs", "check-stack-var", "free-is-write",
+    "ignore-thread-creation=no", "cache-sim", "branch-sim", "heap=yes", "stacks=no", "pages-as-heap=no", "time-unit",
+    "heap-admin", "peak-inaccuracy", "detailed-freq", "max-snapshots", "threshold", "depth",
 ];
 
 #[rustfmt::skip]
@@ -156,6 +194,7 @@ const REFUSED: &[&str] = &[
     "trace-children-skip", "trace-children-skip-by-arg", "vgdb-error", "vgdb-stop-at", "main-stacksize", "malloc-fill",
     "free-fill", "ignore-ranges", "ignore-range-below-sp", "soname-synonyms", "require-text-symbol",
     "extra-debuginfo-path", "debuginfo-server", "allow-mismatched-debuginfo", "xtree-memory-file", "xtree-leak-file",
+    "alloc-fn", "ignore-fn",
 ];
 
 const SHORT: &[(&str, &str)] =
@@ -200,6 +239,9 @@ impl Settings {
             failing_leaks: usual_leaks,
             undefined_values: true,
             mismatched_frees: true,
+            lock_orders: true,
+            out_file: None,
+            passed: Vec::new(),
             flags: flags.clone(),
             command,
         };

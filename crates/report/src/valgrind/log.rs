@@ -106,6 +106,12 @@ impl<'a> Log<'a> {
         self.say(self.pid, &format!("Warning: {}", printable(notice)));
     }
 
+    pub fn table(&mut self, table: &str) {
+        if !self.settings.quiet {
+            self.say(self.pid, table);
+        }
+    }
+
     pub fn suppressed(&mut self, finding: &Finding, suppression: String) {
         if let Some(leak) = &finding.leak {
             self.suppressed_leaks.0 += leak.bytes + leak.indirect_bytes;
@@ -116,6 +122,10 @@ impl<'a> Log<'a> {
 
     pub fn finding(&mut self, finding: Finding) {
         match finding.kind {
+            Kind::Leak if finding.leak.is_none() => {
+                self.say(finding.pid, &text::error(&Error::of(&finding, (0, 0)), self.settings))
+            }
+            Kind::LockOrder if !self.settings.lock_orders => {}
             Kind::Leak if self.settings.leak_check != LeakCheck::No => self.leaks.push(finding),
             Kind::Leak => {}
             Kind::Uninitialized if !self.settings.undefined_values => {}
@@ -176,14 +186,13 @@ impl<'a> Log<'a> {
 
         if let Some(out) = &mut self.xml {
             send(out, &xml::closing(&self.errors, self.suppressed.iter()));
-        } else if (!settings.quiet || settings.list_suppressions) && settings.tool.ours != "none" {
-            self.say(self.pid, &(self.leak_summary(&leaks) + &self.error_summary()));
+        } else if settings.has_summaries() {
+            self.say(self.pid, &(self.leak_summary(&leaks, signal.is_none()) + &self.error_summary()));
         }
     }
 
-    /// A kind that was not looked for has no line.
-    fn leak_summary(&self, leaks: &[Finding]) -> String {
-        if leaks.is_empty() && self.suppressed_leaks.1 == 0 {
+    fn leak_summary(&self, leaks: &[Finding], was_scanned: bool) -> String {
+        if self.settings.leak_check == LeakCheck::No || self.settings.tool.ours != "memory" || !was_scanned {
             return String::new();
         }
         let mut totals = [(0, 0); LEAK_KINDS.len()];
@@ -196,11 +205,17 @@ impl<'a> Log<'a> {
                 totals[kind as usize].1 += blocks;
             }
         }
+        let (bytes, blocks) = totals.iter().fold(self.suppressed_leaks, |sum, more| (sum.0 + more.0, sum.1 + more.1));
+        let heap =
+            format!("HEAP SUMMARY:\n    in use at exit: {} bytes in {} blocks\n\n", grouped(bytes), grouped(blocks));
+        if blocks == 0 {
+            return heap + "All heap blocks were freed -- no leaks are possible\n\n";
+        }
         let rows = LEAK_KINDS
             .iter()
             .zip(totals)
-            .filter(|(row, _)| row.0 != LeakKind::Reachable || self.settings.wants_reachable());
-        let rows = rows.map(|(row, total)| (row.2, total)).chain([("suppressed", self.suppressed_leaks)]);
+            .map(|(row, total)| (row.2, total))
+            .chain([("suppressed", self.suppressed_leaks)]);
         let rows = rows.map(|(state, (bytes, blocks))| {
             format!("{state:>18}: {} bytes in {} blocks\n", grouped(bytes), grouped(blocks))
         });
@@ -209,7 +224,7 @@ impl<'a> Log<'a> {
         } else {
             ""
         };
-        format!("LEAK SUMMARY:\n{}{hint}\n", String::from_iter(rows))
+        format!("{heap}LEAK SUMMARY:\n{}{hint}\n", String::from_iter(rows))
     }
 
     fn error_summary(&self) -> String {

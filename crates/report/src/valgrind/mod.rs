@@ -24,7 +24,7 @@ use anyhow::{Result, ensure};
 use nix::sys::signal::Signal;
 
 use crate::events::Event;
-use crate::output::to_stderr;
+use crate::output::{expand, to_stderr};
 use flags::{LeakCheck, Settings};
 use leaks::LeakKind;
 use log::Log;
@@ -78,6 +78,7 @@ fn stand_in(arguments: Vec<OsString>) -> Result<ExitCode> {
                 Event::Finding(finding) => log.finding(*finding),
                 Event::Suppressed(finding, suppression) => log.suppressed(&finding, suppression),
                 Event::Notice(notice) => log.notice(&notice),
+                Event::Table(table) => log.table(&table),
             }
         }
         if let Some(status) = status {
@@ -96,21 +97,46 @@ fn stand_in(arguments: Vec<OsString>) -> Result<ExitCode> {
 }
 
 impl Settings {
-    fn wants_reachable(&self) -> bool {
-        let kinds = [self.shown_leaks, self.failing_leaks];
-        self.leak_check == LeakCheck::Full && kinds.iter().any(|kinds| kinds.has(LeakKind::Reachable))
+    fn has_summaries(&self) -> bool {
+        !self.xml && (!self.quiet || self.list_suppressions) && self.tool.finds_errors()
+    }
+
+    /// No more than the log will tell of, since a large program's reachable blocks take a while to symbolise.
+    fn wanted_leaks(&self) -> &'static str {
+        let is_wanted =
+            |kind| self.leak_check == LeakCheck::Full && (self.shown_leaks.has(kind) || self.failing_leaks.has(kind));
+        match self.leak_check {
+            LeakCheck::No => "no",
+            _ if self.has_summaries() || is_wanted(LeakKind::Reachable) => "reachable",
+            _ if is_wanted(LeakKind::Possible) => "possible",
+            LeakCheck::Full => "definite",
+            LeakCheck::Summary => "no",
+        }
+    }
+
+    /// The first process goes by the front's id, which `run` does not know.
+    fn profile_path(&self) -> String {
+        let pattern = self.out_file.clone().unwrap_or_else(|| format!("{}.out.%p", self.tool.name));
+        if self.trace_children { pattern } else { as_pattern(&expand(&pattern, std::process::id(), Path::new(""))) }
     }
 
     fn run_arguments(&self, events: &Path) -> Vec<OsString> {
         let mut flags = vec![
             format!("--tool={}", self.tool.ours),
-            format!("--events={}", events.display().to_string().replace('%', "%%")),
+            format!("--events={}", as_pattern(events)),
+            format!("--leaks={}", self.wanted_leaks()),
             "--error-exitcode=0".into(),
             format!("--halt-on-error={}", self.exit_on_first_error),
             format!("--stack-depth={}", self.num_callers),
             format!("--trace-children={}", self.trace_children),
         ];
+        flags.extend(self.tool.is_profiler().then(|| format!("--out-file={}", self.profile_path())));
+        flags.extend(self.passed.iter().cloned());
         flags.extend(self.suppressions.iter().map(|path| format!("--suppressions={path}")));
         flags.into_iter().chain(["--".into()]).map(OsString::from).chain(self.command.iter().cloned()).collect()
     }
+}
+
+fn as_pattern(path: &Path) -> String {
+    path.display().to_string().replace('%', "%%")
 }

@@ -3,8 +3,9 @@
 use std::fmt;
 
 use memtether_finding::raw::{Access, Use};
-use memtether_finding::{Finding, Frame, Kind};
+use memtether_finding::{Finding, Frame, Kind, Segment};
 
+use super::error::is_requested;
 use super::leaks::{LEAK_KINDS, LeakKind, LeakKinds};
 use crate::frames::base_name;
 use crate::suppress::{Mistake, glob};
@@ -34,6 +35,8 @@ enum Error {
     /// A bad argument of this system call.
     Parameter(String),
     Leak(LeakKinds),
+    /// A check that the program asked for, or one that Memcheck has no name for.
+    User,
     Kinds(&'static [Kind]),
 }
 
@@ -111,13 +114,19 @@ pub(super) fn replaced_frame(function: &str) -> Frame {
 pub(super) fn replaced_frames(finding: &Finding) -> Vec<Frame> {
     let perhaps = |function: &str| Frame { inlined: true, ..replaced_frame(function) };
     if finding.kind != Kind::Leak {
-        let is_in_stack = |function: &str| finding.stack.first().is_some_and(|frame| frame.function == function);
+        let is_in_stack = |function: &str| {
+            // A client request is a macro.
+            function.starts_with("VALGRIND_") || finding.stack.first().is_some_and(|frame| frame.function == function)
+        };
         return finding
             .call
             .iter()
             .filter(|call| !is_in_stack(&call.function))
             .map(|call| replaced_frame(&call.function))
             .collect();
+    }
+    if finding.block.as_ref().is_some_and(|block| block.segment == Some(Segment::Pool)) {
+        return Vec::new();
     }
     match finding.block.as_ref().map_or("", |block| block.allocator.trim_start_matches("operator ")) {
         "" => ALLOCATORS.iter().map(|name| perhaps(name)).collect(),
@@ -145,6 +154,10 @@ impl Generated {
             (Kind::Leak, _) => {
                 ("Leak".into(), Some(format!("match-leak-kinds: {}", LEAK_KINDS[LeakKind::of(finding) as usize].1)))
             }
+            (Kind::DataRace, _) => ("Race".into(), None),
+            (Kind::LockOrder, _) => ("LockOrder".into(), None),
+            (Kind::ThreadMisuse, _) => ("Misc".into(), None),
+            _ if is_requested(finding) => ("User".into(), None),
             (_, Some(Use::Buffer { .. } | Use::Argument)) if parameter.is_some() => ("Param".into(), parameter),
             (_, Some(Use::Address | Use::Argument)) => ("Value8".into(), None),
             (Kind::Uninitialized, _) => ("Cond".into(), None),
@@ -163,7 +176,9 @@ impl Generated {
                 None => ("obj", if frame.module.is_empty() { "*".into() } else { frame.module.clone() }),
             }
         });
-        Self { kind: format!("Memcheck:{kind}"), extra, frames: frames.collect() }
+        let is_of_threads = matches!(finding.kind, Kind::DataRace | Kind::LockOrder | Kind::ThreadMisuse);
+        let tool = if is_of_threads { "Helgrind" } else { "Memcheck" };
+        Self { kind: format!("{tool}:{kind}"), extra, frames: frames.collect() }
     }
 }
 
@@ -204,7 +219,7 @@ impl Error {
             "cond" | "value0" => Self::Condition,
             "free" | "sizemismatch" => Self::Kinds(&[Kind::DoubleFree, Kind::InvalidFree, Kind::MismatchedFree]),
             "overlap" | "realloczero" | "badalign" | "badalignment" | "badsize" => Self::Kinds(&[Kind::BadArgument]),
-            "user" => Self::Kinds(&[Kind::UndefinedBehavior, Kind::StackOverflow]),
+            "user" => Self::User,
             "coremem" | "mempool" => Self::Kinds(&[]),
             _ if size("value").is_some() => Self::Value,
             _ => Self::Address(size("addr").ok_or((number, format!("unknown Memcheck kind `{kind}`")))?),
@@ -225,6 +240,9 @@ impl Error {
                 finding.call.as_ref().is_some_and(|call| call.function == *name || name == "socketcall")
             }
             Self::Leak(kinds) => finding.kind == Kind::Leak && kinds.has(LeakKind::of(finding)),
+            Self::User => {
+                is_requested(finding) || matches!(finding.kind, Kind::UndefinedBehavior | Kind::StackOverflow)
+            }
             Self::Kinds(kinds) => kinds.contains(&finding.kind),
         }
     }
