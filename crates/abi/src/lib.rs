@@ -29,6 +29,8 @@ impl Id {
     pub const STEP: u32 = 4;
     /// What the shadow holds until the runtime has been asked. No access passes it.
     pub const MISSING: Self = Self(0);
+    /// From here up to `NOWHERE`, ids name views of the parts of a pool that have no poison. The runtime looks past them.
+    pub const FIRST_VIEW: Self = Self(0x1200_0000);
     /// The owner of null and of the gaps before globals. No access passes it.
     pub const NOWHERE: Self = Self(0x1300_0000);
     /// The owner of memory that is none of our blocks, such as libc's own. Every access passes it.

@@ -3,7 +3,7 @@
 use crate::block::Block;
 use crate::heap::{self, Flags, Slot};
 use crate::stacks::{self, Caller, StackId};
-use crate::{Thread, fences, handles, reporter, sweep};
+use crate::{Thread, fences, handles, pools, reporter, sweep};
 use core::ops::Range;
 use core::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use memtether_abi::layout::GRANULE;
@@ -139,9 +139,7 @@ impl Call<'_> {
     /// Frees a block that [`Self::check_release`] gave.
     #[inline(always)]
     pub fn release(&self, slot: Slot, stack: StackId) {
-        if slot.flags().has(Flags::GUARDED) {
-            remove_guards(slot);
-        }
+        undo_programs_changes(slot, false);
         let bytes = slot.size() + 2 * GRANULE;
         fences::watch_freed(slot);
         slot.end(stack);
@@ -157,15 +155,16 @@ impl Call<'_> {
         let would_fit = size >= PAGE && heap::class_for(size) == heap::class_for(from.len());
         let needless_moves = if would_fit { old.flags().needless_moves() + 1 } else { 0 };
         if needless_moves > Flags::MOST_MOVES {
+            if old.flags().has(Flags::POOL) {
+                pools::end_host(old, true);
+            }
             fences::move_to(old, size);
             old.resize(size);
             return Resized::InPlace { slot: old, old_size: from.len() };
         }
         let (stack, flags) = (self.stack(), Flags::new(Family::Malloc).with_needless_moves(needless_moves));
         let Some(slot) = self.allocate_at(stack, size, GRANULE, flags) else { return Resized::Failed };
-        if old.flags().has(Flags::GUARDED) {
-            remove_guards(old);
-        }
+        undo_programs_changes(old, true);
         transfer(from.start..from.start + from.len().min(size), slot.start());
         crate::engine().bytes_moved(old, slot);
         self.release(old, stack);
@@ -239,6 +238,19 @@ fn transfer(from: Range<usize>, to: usize) {
     unsafe {
         if from.len() < MOVED_BY_PAGES || memory::move_pages(from.start..from.end.next_multiple_of(PAGE), to).is_err() {
             (to as *mut u8).copy_from_nonoverlapping(from.start as *const u8, from.len());
+        }
+    }
+}
+
+/// Lifts a block's guard pages and poison, at the cost of one test if it has neither.
+#[inline(always)]
+fn undo_programs_changes(slot: Slot, keeps_bytes: bool) {
+    if slot.flags().has(Flags(Flags::GUARDED.0 | Flags::POOL.0)) {
+        if slot.flags().has(Flags::GUARDED) {
+            remove_guards(slot);
+        }
+        if slot.flags().has(Flags::POOL) {
+            pools::end_host(slot, keeps_bytes);
         }
     }
 }

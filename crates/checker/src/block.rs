@@ -1,6 +1,7 @@
 //! A block of any segment, and what a bad access to it is called.
 
 use crate::descriptor::Descriptor;
+use crate::pools::Trespass;
 use crate::stacks::StackId;
 use crate::{heap, ranges};
 use alloc::{string::String, vec};
@@ -118,6 +119,9 @@ pub struct BadAccess {
 
 impl BadAccess {
     pub fn kind(&self) -> Kind {
+        if let Some(trespass) = Trespass::of(self) {
+            return trespass.kind();
+        }
         match &self.owner {
             Some(owner) if owner.is_live() => Kind::OutOfBounds,
             Some(owner) if owner.segment == Segment::Heap => Kind::UseAfterFree,
@@ -125,6 +129,10 @@ impl BadAccess {
             None if self.address < NULL_LIMIT => Kind::NullDereference,
             None => Kind::WildAccess,
         }
+    }
+
+    pub fn meets_poison(&self) -> bool {
+        crate::pools::first_poisoned(crate::pools::span(self.address, self.size)).is_some()
     }
 
     /// Says that what the access is about to do to fences and freed blocks is no second finding.
@@ -142,5 +150,6 @@ impl BadAccess {
         let landing =
             Block::at(self.address).filter(|block| block.descriptor.admits(self.address, 1) && is_other(block));
         finding.landing = landing.map(|block| block.describe());
+        Trespass::of(self).inspect(|trespass| trespass.fill(self, finding));
     }
 }

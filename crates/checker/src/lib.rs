@@ -9,6 +9,7 @@ extern crate alloc;
 pub mod allocation;
 pub mod block;
 pub mod calls;
+pub mod debugger;
 pub mod descriptor;
 pub mod fences;
 pub mod fresh;
@@ -17,6 +18,7 @@ pub mod heap;
 pub mod leaks;
 pub mod mappings;
 pub mod modules;
+pub mod pools;
 pub mod ranges;
 pub mod reporter;
 mod roots;
@@ -78,6 +80,16 @@ pub trait Engine: Sync {
 
     /// Visits the program's pointers that only the engine's own memory holds just now.
     fn held_pointers(&self, _visit: &mut dyn FnMut(usize)) {}
+
+    /// An engine that passes annotations on to [`pools`] has these.
+    fn marks(&self) -> Option<&'static dyn pools::Marks> {
+        None
+    }
+
+    /// For a debugger: a variable that the block database does not have.
+    fn variable_at(&self, _address: usize) -> Option<memtether_finding::raw::Block> {
+        None
+    }
 }
 
 static ENGINE: Once<&'static dyn Engine> = Once::new();
@@ -100,6 +112,9 @@ pub struct Thread {
     heap: heap::Cache,
     /// While it is not zero, the thread's new blocks are never leaks.
     pub ignoring_leaks: Cell<u32>,
+    /// While it is not zero, the thread has no findings.
+    muting: Cell<u32>,
+    is_editing_pieces: Cell<bool>,
     /// Two stacks that the thread has run on: its own, and the last other one.
     stacks: [Cell<(usize, usize)>; 2],
     memo: RefCell<stacks::Memo>,
@@ -109,6 +124,7 @@ impl Thread {
     pub fn set_stack(&self, stack: Range<usize>) {
         self.stacks[0].set((stack.start, stack.end));
         self.stacks[1].take();
+        self.muting.take();
         self.memo.try_borrow_mut().iter_mut().for_each(|memo| memo.clear());
     }
 
@@ -124,7 +140,7 @@ pub fn locks(of_engine: &[&'static RawLock]) -> alloc::vec::Vec<&'static RawLock
     [
         &[sweep::lock(), reporter::lock()],
         of_engine,
-        &[heap::lock(), modules::lock(), ranges::lock(), leaks::lock(), leaks::descriptors::lock()],
+        &[heap::lock(), modules::lock(), ranges::lock(), pools::lock(), leaks::lock(), leaks::descriptors::lock()],
     ]
     .concat()
 }

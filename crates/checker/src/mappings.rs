@@ -41,6 +41,7 @@ fn add(ranges: &mut Ranges, segment: Segment, range: Range<usize>, bytes: Range<
 }
 
 pub fn mapped(new: Mapped) {
+    crate::pools::forget(new.bytes.clone());
     let mut ranges = ranges::open();
     let mut bytes = new.bytes;
     let mut range = pages(&bytes);

@@ -58,6 +58,10 @@ impl Modules {
         self.0.iter().filter(has_name).map(|module| module.range.clone()).collect()
     }
 
+    pub(crate) fn loaded(&self) -> impl Iterator<Item = &Module> {
+        self.0.iter().filter(|module| module.generations.contains(&generation()))
+    }
+
     fn index(&self, address: usize, generation: u32) -> Option<usize> {
         self.0.iter().rposition(|module| module.range.contains(&address) && module.generations.contains(&generation))
     }

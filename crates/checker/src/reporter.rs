@@ -1,7 +1,7 @@
 //! Sends findings to the reporter, a separate program, so that this process holds no symbols and no open file.
 
 use crate::stacks::{self, Caller};
-use crate::{Thread, modules};
+use crate::{Thread, debugger, modules, pools};
 use alloc::{ffi::CString, string::String, vec, vec::Vec};
 use core::fmt::Write;
 use core::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
@@ -66,16 +66,19 @@ pub fn options() -> Option<&'static Options> {
 
 /// Reports a finding at `caller`, unless that place has had one of this kind. `fill` supplies its event and the rest.
 pub fn report(thread: &Thread, caller: Caller, kind: Kind, fill: impl FnOnce(&mut RawFinding)) {
-    if !is_new(stacks::fingerprint::<FRAMES_OF_A_PLACE>(thread, caller) ^ kind as u64) {
+    if thread.muting.get() != 0 || !is_new(stacks::fingerprint::<FRAMES_OF_A_PLACE>(thread, caller) ^ kind as u64) {
         return;
     }
-    stack::on_spare(|| {
+    let is_news = stack::on_spare(|| {
         let stack = stacks::frames(&stacks::addresses(thread, caller, stacks::DEEPEST));
         let event = Event::Rule { message: String::new() };
         let mut finding = RawFinding { kind, event, stack, block: None, landing: None, call: None, blame: None };
         fill(&mut finding);
-        send(vec![finding]);
+        !pools::requests::is_excused(&finding) && send(vec![finding]) > 0
     });
+    if let Some(setup) = SETUP.get().filter(|setup| is_news && setup.options.gdb) {
+        debugger::stop(caller, &setup.environment);
+    }
     if has_findings() && options().is_some_and(|options| options.halt_on_error) {
         process::exit(close(0).unwrap_or(1));
     }
@@ -136,6 +139,15 @@ pub fn notice(text: &str) {
 pub fn remark(text: &str) {
     static COUNT: AtomicU32 = AtomicU32::new(1);
     notice(&alloc::format!("request {}: {text}", COUNT.fetch_add(1, Relaxed)));
+}
+
+pub(crate) fn send_description(address: usize, block: Option<memtether_finding::raw::Block>) {
+    let _ = exchange(Request { description: Some((address as u64, block)), ..Request::default() });
+}
+
+/// How many findings the process has had.
+pub(crate) fn count() -> u32 {
+    REPORTED.load(Relaxed)
 }
 
 pub fn has_findings() -> bool {

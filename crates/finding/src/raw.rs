@@ -18,6 +18,8 @@ pub struct Request {
     pub notices: Vec<String>,
     pub cache_profile: Option<crate::cache::CacheProfile>,
     pub heap_profile: Option<crate::heap::HeapProfile>,
+    /// An address that a debugger has asked about, and its block.
+    pub description: Option<(u64, Option<Block>)>,
     /// The process is ending: print the summary.
     pub closing: bool,
     /// `Reply::memory` of the process's last request. Empty at first.
@@ -80,6 +82,13 @@ pub enum Event {
         access: Option<Access>,
         address: Option<u64>,
         size: Option<u64>,
+    },
+    /// An access to a part of the finding's block that the program has poisoned, and that is near no piece of a pool.
+    Poisoned {
+        access: Access,
+        address: u64,
+        size: u64,
+        poisoned: Stack,
     },
     /// An access that leaves an array known to the compiler, whose address is not known. `offset` is from its start.
     Index {

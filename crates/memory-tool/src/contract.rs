@@ -52,7 +52,10 @@ impl Program for Checked<'_> {
         let address = pointer.value as usize;
         let in_variable =
             || (self.party != Party::Kernel).then(|| variables::room(self.thread, self.site.caller, address))?;
-        shadow::room(address).or_else(in_variable).map_or(Room::Unknown, |room| Room::Bytes(room as u64))
+        let in_block = shadow::room(address).or_else(in_variable);
+        checker::pools::room(address, in_block.unwrap_or(usize::MAX))
+            .or(in_block)
+            .map_or(Room::Unknown, |room| Room::Bytes(room as u64))
     }
 
     #[inline]
@@ -66,6 +69,7 @@ impl Program for Checked<'_> {
             report::judge(pointer.value as usize..pointer.value.saturating_add(size) as usize, Site::access(access));
         match crate::mappings::describe(bad.address)
             .or_else(|| variables::describe(self.thread, self.site.caller, bad.address))
+            .filter(|_| !bad.meets_poison())
         {
             _ if self.party == Party::Returned => {}
             None => self.site.report_access(self.checker(), argument, &bad),

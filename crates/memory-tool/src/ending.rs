@@ -23,7 +23,7 @@ pub fn forked(thread: &Thread) {
 }
 
 /// A thread that has been stopped may be anywhere. The one that is exiting is in a call, and needs fewer registers.
-fn running(thread: &Thread, is_exiting: bool) -> (Running, Range<usize>) {
+pub fn running(thread: &Thread, is_exiting: bool) -> (Running, Range<usize>) {
     let (stack_pointer, registers) = if is_exiting {
         (thread[Reg::Rsp], locations(CALLEE_SAVED).map(|location| thread.registers()[location]).collect())
     } else {

@@ -17,6 +17,7 @@ mod liveness;
 mod mappings;
 mod origins;
 mod report;
+mod requests;
 mod shadow;
 mod state;
 mod step;
@@ -126,6 +127,16 @@ impl checker::Engine for MemoryTool {
 
     fn has_own_operators(&self, address: usize) -> bool {
         hooks::has_own_operators(address)
+    }
+
+    fn marks(&self) -> Option<&'static dyn checker::pools::Marks> {
+        Some(&requests::Shadow)
+    }
+
+    fn variable_at(&self, address: usize) -> Option<memtether_finding::raw::Block> {
+        // SAFETY: the debugger has stopped it at a finding.
+        let thread = unsafe { Thread::current() };
+        variables::describe(thread, report::here(thread), address).or_else(|| mappings::describe(address))
     }
 
     fn is_free(&self, function: usize) -> bool {

@@ -30,6 +30,12 @@ pub fn record(range: Range<usize>, origin: usize) {
     }
 }
 
+/// Makes a range its own origin again. The start of a long one must do.
+pub fn forget(range: Range<usize>) {
+    let words = (range.start & !7..range.end).step_by(8).take(ENTRIES);
+    words.filter(|&word| of(word) != word).for_each(|word| TABLE[word / 8 % ENTRIES][0].store(0, Relaxed));
+}
+
 /// Follows a copy between ranges that are within their blocks, and may overlap.
 #[inline]
 pub fn copy_with_shadow(to: usize, from: usize, length: usize) {

@@ -9,7 +9,7 @@ use alloc::format;
 use core::ops::Range;
 use memtether_checker::block::{BadAccess, Block};
 use memtether_checker::stacks::{self, Caller};
-use memtether_checker::{heap, reporter};
+use memtether_checker::{heap, pools, reporter};
 use memtether_finding::raw::{self, Call, Event, RawFinding, Use};
 use memtether_finding::{Blame, Kind};
 use memtether_sys::PAGE;
@@ -41,7 +41,7 @@ pub fn judge(range: Range<usize>, access: Access) -> BadAccess {
 
 pub fn bad_access(thread: &Thread, place: Caller, range: Range<usize>, access: Access) {
     let bad = judge(range, access);
-    match crate::mappings::describe(bad.address) {
+    match crate::mappings::describe(bad.address).filter(|_| !bad.meets_poison()) {
         None => send(thread, place, bad.kind(), |finding| bad.fill(finding)),
         mapping => send(thread, place, Kind::OutOfBounds, |finding| {
             bad.fill(finding);
@@ -55,8 +55,8 @@ pub fn left_frame(thread: &Thread, range: Range<usize>, access: Access) {
     send(thread, here(thread), Kind::UseAfterScope, |finding| bad.fill(finding));
 }
 
-fn origin_block(thread: &Thread, place: Caller, origin: usize) -> Option<raw::Block> {
-    let in_heap = heap_owner(origin).map(|block| block.describe());
+pub fn origin_block(thread: &Thread, place: Caller, origin: usize) -> Option<raw::Block> {
+    let in_heap = pools::piece_at(origin).or_else(|| heap_owner(origin).map(|block| block.describe()));
     in_heap.or_else(|| variables::describe(thread, place, origin)).or_else(|| variables::frame(thread, place, origin))
 }
 

@@ -7,14 +7,14 @@
 
 use core::arch::x86_64::{__m128i, _mm_cmpeq_epi8, _mm_loadu_si128, _mm_movemask_epi8, _mm_set1_epi8};
 use core::ops::Range;
-use memtether_checker::{heap, space::Area};
+use memtether_checker::{heap, pools, space::Area};
 use memtether_sys::linux::{self, MAP_FIXED, MAP_NORESERVE, MAP_PRIVATE};
 use memtether_sys::{PAGE, file::File, memory, syscall::syscall};
 use memtether_translator::layout::{CACHE, END, SHADOW};
 
 pub const WRITTEN: u8 = 0;
 pub const UNWRITTEN: u8 = 0xff;
-/// In the heap, or after a mapping: the byte is in no live block.
+/// In the heap, or after a mapping: the byte is in no live block. Anywhere: the program has poisoned it.
 pub const FORBIDDEN: u8 = 0x5a;
 /// As the shadow of an aligned word: a call has put its return address there.
 pub const RETURN_ADDRESS: u64 = 0x5b5b_5b5b;
@@ -55,7 +55,7 @@ pub fn set(address: usize, shadow: u8) {
 }
 
 pub fn is_forbidden(address: usize) -> bool {
-    room(address) == Some(0)
+    room(address) == Some(0) || pools::first_poisoned(pools::span(address, 1)).is_some()
 }
 
 pub fn holds_return_address(address: usize) -> bool {
@@ -177,6 +177,7 @@ pub fn return_written_stretches(address: usize) {
 
 /// For memory that the kernel has just mapped.
 pub fn reset(range: Range<usize>) {
+    pools::forget(range.clone());
     if range.len() >= MAPPED || Area::Heap.range().contains(&range.start) {
         return define(range);
     }

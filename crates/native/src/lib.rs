@@ -26,6 +26,7 @@ pub mod thread;
 pub use export::caller;
 pub use host::Host;
 use host::host;
+pub use leaks::check_leaks;
 pub use libc::errno;
 pub use replaced::malloc::is_free;
 #[cfg(not(feature = "static-link"))]

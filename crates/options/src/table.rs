@@ -14,6 +14,8 @@ options! {
     events: Option<String> = None,
     /// End the program at the first finding.
     halt_on_error: bool = false,
+    /// Stop in gdb at each finding, in the frame that has it. There, `describe ADDRESS` tells of any address.
+    gdb: bool = false,
     /// The exit status after a finding, 1 unless set. 0 keeps the program's own status.
     error_exitcode: Option<u8> = None,
     /// Colour the reports. `auto` does so on a terminal.

@@ -3,6 +3,7 @@
 //! It runs three times. [`source`] records what the optimiser would destroy, [`simplified`] clears the way for the
 //! vectoriser, and [`optimized`] adds the checks themselves to the code that is left.
 
+mod annotations;
 mod bounds;
 mod cfg;
 mod globals;

@@ -1,5 +1,6 @@
 //! The last stage: adds the checks to optimised code.
 
+use crate::annotations::{self, Poisoners};
 use crate::bounds;
 use crate::cfg::Cfg;
 use crate::globals::Globals;
@@ -24,7 +25,8 @@ pub fn run(unit: &Unit) {
     Reaches::learn_parameters(unit, &functions);
     let globals = Globals::pad(unit);
     unit.void_contracts_of(&functions);
-    functions.iter().for_each(|&function| instrument(unit, function, &globals));
+    let poisoners = Poisoners::find(unit);
+    functions.iter().for_each(|&function| instrument(unit, function, &globals, &poisoners));
     // Only now, as what a callee promised before it was instrumented still holds for the program's own memory.
     for function in functions {
         function.remove(Place::Function, unit.attributes.memory);
@@ -38,7 +40,7 @@ pub fn run(unit: &Unit) {
     crate::stubs::lower_slow_calls(unit);
 }
 
-fn instrument(unit: &Unit, function: Value, globals: &Globals) {
+fn instrument(unit: &Unit, function: Value, globals: &Globals, poisoners: &Poisoners) {
     function.set("frame-pointer", "all");
     make_room_after_invokes(unit, function);
     locals::prepare(unit, function);
@@ -53,7 +55,9 @@ fn instrument(unit: &Unit, function: Value, globals: &Globals) {
     let locals =
         if needs_blocks { locals::move_off_stack(unit, function, &cfg, &mut guards) } else { Default::default() };
     if unit.checks.has(Checks::ADDRESS) {
+        let in_pools = poisoners.accesses(unit, function, &locals);
         bounds::check(unit, function, &cfg, &locals, globals, &mut guards);
+        annotations::check(unit, in_pools, &mut guards);
     }
     alignment.into_iter().for_each(|build| build(&mut guards));
     overwrites.into_iter().for_each(|overwrites| overwrites.stamp(unit));

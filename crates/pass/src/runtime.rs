@@ -91,6 +91,8 @@ entries! {
     Fence c"__memtether_fence" "-i" Ordinary,
     Acquire c"__memtether_acquire" "-w" Ordinary,
     Release c"__memtether_release" "-w" Ordinary,
+    Request c"__memtether_request" "wpw" Ordinary,
+    CheckPoison c"__memtether_check_poison" "-ww" Slow,
     Pin c"__memtether_pin" "-p" Marker,
 }
 

@@ -6,6 +6,7 @@
 
 mod blame;
 mod cache_profile;
+mod description;
 mod events;
 mod expression;
 mod formats;

@@ -36,6 +36,10 @@ impl Output {
         }
     }
 
+    pub fn style(&self) -> &Style {
+        &self.style
+    }
+
     pub fn send(&mut self, event: Event) {
         if let (Some(json), Event::Finding(finding)) = (&mut self.json, &event) {
             json.write_json(finding);

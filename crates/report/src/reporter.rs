@@ -136,6 +136,9 @@ pub fn serve(request: &Request) -> Result<Reply> {
     if let Some(profile) = request.cache_profile.as_ref().map(crate::cache_profile::Profile::new) {
         out.profile(&options, "cachegrind.out.%p", &profile.in_cachegrind_format(), &profile.table());
     }
+    if let Some((address, block)) = &request.description {
+        crate::output::to_stderr(&crate::description::describe(*address, block.as_ref(), &mut symbols, out.style()));
+    }
     if request.closing {
         out.sum_up(&memory.tally);
     }

@@ -1,5 +1,6 @@
 //! Holds library calls to their contracts.
 
+use crate::annotations::views;
 use crate::judge::{KnownArray, Pointer};
 use crate::thread;
 use memtether_abi::{Bytes, Id};
@@ -91,6 +92,12 @@ impl Checked {
             }
             Some(_) => Room::Unknown,
             None => match pointer(given).block(1) {
+                Ok(block)
+                    if let Some(room) =
+                        views::room(given.value as usize, block.end.get().saturating_sub(given.value as usize)) =>
+                {
+                    Room::Bytes(room as u64)
+                }
                 Ok(block) if block.id() == Id::UNKNOWN => Room::Unknown,
                 Ok(block) => Room::Bytes((block.end.get() as u64).saturating_sub(given.value)),
                 Err(_) => Room::Bytes(0),
@@ -112,7 +119,11 @@ impl Program for Checked {
     fn room(&mut self, given: contracts::Pointer) -> Room {
         // Mostly the compiler's owner is a live block that has the pointer in it.
         let owner = Id(given.owner);
-        if self.member.is_none() && owner >= Id::FIRST_OTHER && owner.is_resolved() {
+        if self.member.is_none()
+            && owner >= Id::FIRST_OTHER
+            && owner.is_resolved()
+            && !memtether_checker::pools::is_used()
+        {
             let (start, end) = (Descriptor::of(owner).start.get() as u64, Descriptor::of(owner).end.get() as u64);
             if (start..end).contains(&given.value) {
                 return Room::Bytes(end - given.value);

@@ -5,7 +5,7 @@ use alloc::{vec, vec::Vec};
 use core::ops::Range;
 use core::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use memtether_abi::{Checks, Id, layout};
-use memtether_checker::{Engine, descriptor::Descriptor, fences, heap::Slot, stacks::Caller, stacks::StackId};
+use memtether_checker::{Engine, descriptor::Descriptor, fences, heap::Slot, pools, stacks::Caller, stacks::StackId};
 use memtether_native::{self as native, Host};
 use memtether_sys::{Errno, lock::RawLock};
 
@@ -42,7 +42,12 @@ impl Engine for Compiled {
 
     fn ownership_changed(&self, range: Range<usize>) {
         memtether_races::forget_accesses(range.clone());
+        pools::forget(range.clone());
         shadow::forget(range);
+    }
+
+    fn marks(&self) -> Option<&'static dyn pools::Marks> {
+        Some(&crate::annotations::Compiled)
     }
 
     #[cfg(not(feature = "static-link"))]

@@ -7,8 +7,8 @@ use crate::{shadow, thread};
 use memtether_abi::{Bytes, Id};
 use memtether_checker::block::{BadAccess, Block, read_record};
 use memtether_checker::descriptor::Descriptor;
-use memtether_checker::reporter;
 use memtether_checker::stacks::Caller;
+use memtether_checker::{pools, reporter};
 use memtether_finding::raw::{Access, Array, Event, RawFinding};
 use memtether_finding::{Kind, Segment};
 use memtether_sys::program;
@@ -84,9 +84,14 @@ impl Pointer {
     }
 
     #[inline]
+    fn avoids_poison(self, size: usize) -> Result<(), Option<Block>> {
+        pools::first_poisoned(pools::span(self.address, size)).map_or(Ok(()), |first| Err(Block::at(first)))
+    }
+
+    #[inline]
     pub fn check(self, bytes: Bytes, caller: Caller) {
         if bytes.size > 0
-            && let Err(owner) = self.block(bytes.size as usize)
+            && let Err(owner) = self.block(bytes.size as usize).and_then(|_| self.avoids_poison(bytes.size as usize))
         {
             report(
                 BadAccess { owner, address: self.address, size: bytes.size as usize, access: access(bytes.writes) },

@@ -5,6 +5,7 @@
 
 extern crate alloc;
 
+mod annotations;
 mod calls;
 mod entries;
 mod globals;

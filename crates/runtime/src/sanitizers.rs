@@ -1,9 +1,6 @@
 //! The sanitizers' interface, which sources call when they see `__SANITIZE_ADDRESS__`.
 
-use crate::judge::Pointer;
 use crate::shadow;
-use core::ffi::c_int;
-use memtether_abi::Id;
 use memtether_checker::descriptor::Descriptor;
 use memtether_checker::space::Area;
 
@@ -22,27 +19,12 @@ needless! {
     __asan_handle_no_return __sanitizer_start_switch_fiber __sanitizer_finish_switch_fiber
     __sanitizer_annotate_contiguous_container __sanitizer_annotate_double_ended_contiguous_container
     __sanitizer_copy_contiguous_container_annotations __sanitizer_contiguous_container_find_bad_address
-    __asan_poison_cxx_array_cookie __asan_poison_memory_region __asan_unpoison_memory_region
+    __asan_poison_cxx_array_cookie
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn __asan_load_cxx_array_cookie(cookie: &usize) -> usize {
     *cookie
-}
-
-/// Gives the first byte of the range that may not be accessed, or null.
-#[unsafe(no_mangle)]
-extern "C" fn __asan_region_is_poisoned(start: usize, size: usize) -> usize {
-    match Pointer::new(start, start, Id::MISSING).block(1) {
-        _ if size == 0 => 0,
-        Ok(block) => Some(block.end.get()).filter(|&end| end - start < size).unwrap_or(0),
-        Err(_) => start,
-    }
-}
-
-#[unsafe(no_mangle)]
-extern "C" fn __asan_address_is_poisoned(address: usize) -> c_int {
-    (__asan_region_is_poisoned(address, 1) != 0).into()
 }
 
 /// A garbage collector passes this back with each word of the real stack, to find the locals that are not on it.

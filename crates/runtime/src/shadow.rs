@@ -2,6 +2,7 @@
 //!
 //! Invariant: the entry of every address that the program can use lies in memory that we reserved.
 
+use crate::annotations::views;
 use alloc::vec::Vec;
 use core::ops::Range;
 use core::sync::atomic::{AtomicU8, AtomicU32, AtomicUsize, Ordering::Relaxed};
@@ -100,13 +101,17 @@ fn entries(range: Range<usize>) -> &'static [AtomicU32] {
 #[inline]
 pub fn block_at(address: usize) -> Id {
     match Id(entry(address).load(Relaxed)) {
-        id if id.is_resolved() && address <= ADDRESS_MASK && !RANGE.contains(&address) => id,
-        cached => find(address, cached == Id::MISSING),
+        id if id.0 as i32 >= Id::NOWHERE.0 as i32 && address <= ADDRESS_MASK && !RANGE.contains(&address) => id,
+        cached => find(address, cached),
     }
 }
 
 #[cold]
-fn find(address: usize, should_fill: bool) -> Id {
+fn find(address: usize, cached: Id) -> Id {
+    if let Some(host) = views::host_of(cached, address) {
+        return host;
+    }
+    let should_fill = cached == Id::MISSING;
     let window = address / SPAN * SPAN..address / SPAN * SPAN + SPAN;
     if space::Area::Heap.range().contains(&address) {
         let mut at = window.start;
@@ -167,10 +172,10 @@ fn fill(range: Range<usize>, id: Id) {
 /// Empties the entries of a range, apart from the marks of strays.
 pub fn forget(range: Range<usize>) {
     let clear = |entries: &[AtomicU32]| {
-        entries
-            .iter()
-            .filter(|entry| Id(entry.load(Relaxed)).is_resolved())
-            .for_each(|entry| entry.store(Id::MISSING.0, Relaxed));
+        entries.iter().filter(|entry| Id(entry.load(Relaxed)).is_resolved()).for_each(|entry| {
+            views::release(Id(entry.load(Relaxed)));
+            entry.store(Id::MISSING.0, Relaxed);
+        });
     };
     if range.len() <= 16 * SPAN || memory::swap_is_used() {
         return clear(entries(range));

@@ -26,6 +26,10 @@ impl<T> Mutex<T> {
         self.raw.acquire();
         Guard(self)
     }
+
+    pub fn try_lock(&self) -> Option<Guard<'_, T>> {
+        self.raw.try_acquire().then(|| Guard(self))
+    }
 }
 
 pub struct Guard<'a, T>(&'a Mutex<T>);

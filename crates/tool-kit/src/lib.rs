@@ -4,6 +4,7 @@
 extern crate alloc;
 
 pub mod heap;
+pub mod requests;
 
 use alloc::ffi::CString;
 use memtether_checker::stacks::Caller;
@@ -18,6 +19,7 @@ pub fn start(tool: &'static dyn checker::Engine, launch: &Launch) {
     if checker::start(tool, None).is_err() {
         process::fail(format_args!("cannot reserve address space for the heap"));
     }
+    checker::debugger::TRANSLATED.get_or_init(|| registers_at);
     start_reporter(launch);
 }
 
@@ -28,6 +30,15 @@ pub fn start_reporter(launch: &Launch) {
     let program = CString::new([directory, REPORTER].concat()).unwrap_or_default();
     let environment = launch.environment.iter().map(|&entry| entry.into());
     reporter::start(|| reporter::Setup::new(launch.options.clone(), program, environment, 0));
+}
+
+/// The calling thread's registers for a debugger, as they were at a place that it has just reached or called from.
+fn registers_at(at: Caller) -> checker::debugger::Registers {
+    const BY_NUMBER_IN_DWARF: [usize; 16] = [0, 2, 1, 3, 6, 7, 5, 4, 8, 9, 10, 11, 12, 13, 14, 15];
+    // SAFETY: a thread that is reporting a finding only waits.
+    let mut all = *unsafe { Thread::current() }.registers();
+    (all[Reg::Rsp as usize], all[Reg::Rbp as usize]) = (at.stack_pointer, at.frame_pointer);
+    core::array::from_fn(|number| BY_NUMBER_IN_DWARF.get(number).map_or(at.address, |&index| all[index]))
 }
 
 /// At the thread's instruction.

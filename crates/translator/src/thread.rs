@@ -94,6 +94,19 @@ impl Home {
 impl Thread {
     pub const ARGUMENTS: [Reg; 6] = [Reg::Rdi, Reg::Rsi, Reg::Rdx, Reg::Rcx, Reg::R8, Reg::R9];
 
+    /// The calling thread, for code that a tool has called without it.
+    ///
+    /// # Safety
+    /// The thread must have started, and nothing may change it while the reference is in use.
+    pub unsafe fn current<'a>() -> &'a Self {
+        let home: *const Home;
+        // SAFETY: `fs` points to the thread, and the rest is the caller's promise.
+        unsafe {
+            core::arch::asm!("mov {}, fs:[{}]", out(reg) home, const offset_of!(Self, home), options(nostack, readonly));
+            &(*home).thread
+        }
+    }
+
     pub(crate) fn shared(&self) -> &'static Shared {
         // SAFETY: a home is never freed, and this part of it is never borrowed mutably.
         unsafe { &(*self.home).shared }

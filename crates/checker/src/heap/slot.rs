@@ -28,8 +28,10 @@ impl Flags {
     pub const REPORTED: Self = Self(1 << 4);
     const MOVES_SHIFT: u32 = 5;
     pub const MOST_MOVES: u32 = 7;
-    /// The bits from here up to the handle's are the engine's.
+    /// The bits from here up to the next flag are the engine's.
     pub const ENGINE_SHIFT: u32 = 8;
+    /// The program has annotated some of it as a pool's.
+    pub const POOL: Self = Self(1 << 23);
     const HANDLE_SHIFT: u32 = 24;
 
     pub const fn new(family: Family) -> Self {

@@ -1,5 +1,6 @@
 //! Adds up blocks that were made and lost at the same places, and reports each sum.
 
+use super::pieces::Pieces;
 use super::{Amount, Summary};
 use crate::block::Block;
 use crate::heap::Slot;
@@ -17,10 +18,13 @@ struct Group {
     indirect: Amount,
 }
 
-#[derive(Default)]
-pub struct Groups(BTreeMap<(LeakClass, StackId, Option<Stamp>), Group>);
+pub struct Groups(BTreeMap<(LeakClass, StackId, Option<Stamp>), Group>, Pieces);
 
 impl Groups {
+    pub fn new(pieces: Pieces) -> Self {
+        Self(BTreeMap::new(), pieces)
+    }
+
     pub fn add(&mut self, class: LeakClass, slot: Slot, indirect: Amount) {
         let detail = slot.descriptor().detail.get();
         let has_stamp = class <= LeakClass::Cycle && detail & fences::DETAIL_IS_OURS == 0;
@@ -48,6 +52,7 @@ impl Groups {
                 findings.push(group.finding(class, allocated, stamp));
             }
         }
+        findings.extend(self.1.report(wanted, &mut summary));
         if !findings.is_empty() {
             summary.reported = reporter::send(findings);
         }

@@ -2,6 +2,7 @@
 
 pub mod descriptors;
 mod groups;
+mod pieces;
 mod reach;
 mod threads;
 
@@ -9,7 +10,7 @@ pub use memtether_sys::threads::Running;
 pub use threads::{hold, let_go, note_thread};
 
 use crate::heap::{self, Flags};
-use crate::reporter;
+use crate::{pools, reporter};
 use alloc::{collections::BTreeMap, vec::Vec};
 use core::ops::Range;
 use core::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
@@ -78,8 +79,9 @@ pub fn skip_check_at_exit() {
 }
 
 /// Reports the blocks that have been lost since the last check, and any others that are `wanted`.
+/// If none are, it only counts them.
 pub fn check(threads: Threads, wanted: Leaks) -> Summary {
-    if heap::live_blocks().next().is_none() {
+    if heap::live_blocks().next().is_none() && !pools::is_used() {
         return Summary::default();
     }
     while CHECKING.swap(process::id(), Relaxed) == process::id() {
@@ -101,26 +103,41 @@ fn find(threads: Threads, wanted: Leaks) -> Result<Groups, &'static str> {
     if Maps::read().iter().next().is_none() {
         return Err("/proc cannot be read");
     }
+    let (is_final, wanted) = if wanted == Leaks::No { (false, Leaks::Reachable) } else { (true, wanted) };
+    let candidates = pools::leak_candidates();
+    let has_pieces = !candidates.is_empty();
+    let trace = |all: &[_]| sort(Graph::trace(all, wanted, true), pieces::Pieces::trace(candidates, all), is_final);
     let caller = match threads {
-        Threads::Stopped(all) => return Ok(sort(Graph::trace(all, wanted, true))),
+        Threads::Stopped(all) => return Ok(trace(all)),
         Threads::Caller(caller) => caller,
     };
     let mut all = Vec::from([threads::with_stack(caller.clone())]);
     if memtether_sys::threads::is_alone() {
-        return Ok(sort(Graph::trace(&all, wanted, true)));
+        return Ok(trace(&all));
     }
     // Running threads can make a block seem lost, but hardly the reverse. So a program with no leak is seldom disturbed.
     let graph = Graph::trace(&all, wanted, false);
-    if wanted <= Leaks::Definite && graph.unreached().next().is_none() {
-        return Ok(sort(graph));
+    if wanted <= Leaks::Definite && !has_pieces && graph.unreached().next().is_none() {
+        return Ok(sort(graph, Default::default(), is_final));
     }
     let others = memtether_sys::threads::stop_others().ok_or("a thread could not be stopped")?;
     all.extend(others.running().map(threads::see_through_allocator).map(threads::with_stack));
-    Ok(sort(Graph::trace(&all, wanted, true)))
+    Ok(trace(&all))
 }
 
-fn sort(mut graph: Graph) -> Groups {
-    let mut groups = Groups::default();
+/// What earlier checks have found lost.
+pub(crate) fn reported_so_far() -> Amount {
+    let blocks = heap::live_blocks().filter(|slot| slot.flags().has(Flags::REPORTED)).map(Amount::of);
+    let mut sum = Amount::default();
+    blocks
+        .chain(pools::leak_candidates().iter().filter(|it| it.was_leaked).map(pieces::amount))
+        .for_each(|it| sum.add(it));
+    sum
+}
+
+/// Unless it is final, a later check finds the same blocks again.
+fn sort(mut graph: Graph, pieces: pieces::Pieces, is_final: bool) -> Groups {
+    let mut groups = Groups::new(pieces);
     for (slot, state) in graph.blocks() {
         match state {
             State::Possible => groups.add(LeakClass::Possible, slot, Amount::default()),
@@ -137,6 +154,6 @@ fn sort(mut graph: Graph) -> Groups {
     for leader in graph.leaders(&lost) {
         groups.add(if leader.is_in_cycle { LeakClass::Cycle } else { LeakClass::Definite }, leader.slot, leader.holds);
     }
-    lost.into_iter().for_each(|slot| slot.add_flag(Flags::REPORTED));
+    lost.into_iter().filter(|_| is_final).for_each(|slot| slot.add_flag(Flags::REPORTED));
     groups
 }

@@ -59,6 +59,9 @@ impl Graph {
             }
         }
         graph.pending.get_mut().retain(|slot| !slot.flags().has(Flags::REPORTED));
+        // The pieces of a pool answer for its host.
+        let hosts = crate::pools::leak_candidates().into_iter().filter_map(|piece| heap::slot_at(piece.bytes.start));
+        hosts.for_each(|host| _ = graph.raise(host, State::Quiet));
         if tells_possible {
             graph.hush_system_blocks();
         }

@@ -23,6 +23,9 @@ pub fn instrument(code: &mut Emitter) {
     if variant & UNWATCHED != 0 {
         return unwatched(code, dirty);
     }
+    if variant & (SUSPECT | CHECKED) == 0 && memtether_tool_kit::requests::is_at(code) {
+        code.call(crate::requests::serve, 0);
+    }
     stack::mark_red_zone_of_leaf(code);
     let after = if variant & CHECKED == 0 { check(code, dirty, variant & SUSPECT != 0) } else { Some(dirty) };
     let Some(after) = after else { return };

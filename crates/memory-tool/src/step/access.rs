@@ -195,7 +195,8 @@ fn enabled_bytes(thread: &Thread, instruction: &Instruction, size: usize) -> u64
 
 /// Checks an access of any length. Returns how much of it, from its start, is allowed.
 pub fn check_range(thread: &Thread, range: Range<usize>, direction: Direction) -> usize {
-    let Some(room) = shadow::room(range.start) else {
+    let before_poison = memtether_checker::pools::first_poisoned(range.clone()).map(|first| first - range.start);
+    let Some(room) = before_poison.into_iter().chain(shadow::room(range.start)).min() else {
         if direction == Direction::Write && Local::of(thread).checker.stack().contains(&range.start) {
             report::check_return_addresses(thread, report::here(thread), range.clone(), None);
         }

@@ -118,6 +118,19 @@ extern "C" fn check_now(wants_reachable: c_int, kept: &Kept) -> c_int {
     found as c_int
 }
 
+/// A check for a caller inside the runtime.
+pub fn check_leaks(wanted: Leaks) -> leaks::Summary {
+    /// Its frames have saved any register that they use, so the registers and the stack above hold all the program's.
+    extern "C" fn note(_: c_int, kept: &Kept) -> c_int {
+        ASKING.lock().push(kept.thread());
+        0
+    }
+    static ASKING: Lock<Vec<Running>> = Lock::new(Vec::new());
+    with_registers(0, note);
+    let running = ASKING.lock().extract_if(.., |it| it.thread_pointer == threads::thread_pointer()).next();
+    running.filter(|_| is_wanted()).map(|it| leaks::check(threads_of(&it), wanted)).unwrap_or_default()
+}
+
 /// The ways in which programs turn LeakSanitizer off work too.
 fn is_wanted() -> bool {
     let is_turned_off = symbol!("__lsan_is_turned_off", ".weak");

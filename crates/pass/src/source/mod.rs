@@ -22,6 +22,7 @@ pub fn run(unit: &Unit) {
     if unit.checks == Checks::UNDEFINED {
         return;
     }
+    crate::annotations::rewrite_requests(unit);
     hide_allocation(unit);
     let functions = unit.functions();
     for &function in &functions {

@@ -65,6 +65,7 @@ pub(super) fn subscript(container: &str, index: i64, length: u64) -> Words {
 fn subject(finding: &Finding) -> String {
     let size = finding.size.filter(|_| finding.access != Some(Access::Execute)).map(bytes);
     match (&finding.call, size) {
+        (Some(call), _) if call.function.starts_with("VALGRIND_") => format!("`{}` finds a byte", call.function),
         (Some(call), Some(size)) => format!("`{}` {} {size}", call.function, access_verb(finding.access)),
         (Some(call), None) => format!("`{}` {} memory", call.function, access_verb(finding.access)),
         (None, Some(size)) => format!("{} of {size}", access_noun(finding.access)),
@@ -127,6 +128,12 @@ fn out_of_bounds(finding: &Finding, block: &Block, offset: i128, element_size: u
         }
         _ => words,
     }
+}
+
+pub(super) fn poisoned(finding: &Finding) -> Words {
+    let host = finding.block.as_ref().map_or("memory".into(), |block| format!("a part of {}", block_name(block)));
+    Words::new(format!("{} in {host} that the program has poisoned", subject(finding)))
+        .label(format!("{} poisoned memory", access_verb(finding.access)))
 }
 
 fn after_free(finding: &Finding, block: &Block, offset: Option<i128>) -> Words {

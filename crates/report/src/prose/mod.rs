@@ -33,6 +33,11 @@ pub fn symbolize(raw: &RawFinding, symbols: &mut Symbolizer<'_>) -> Finding {
         &Event::Access { access, address, size } => {
             (finding.access, finding.address, finding.size) = (access, address.map(Address), size);
         }
+        Event::Poisoned { access, address, size, poisoned } => {
+            (finding.access, finding.address, finding.size) = (Some(*access), Some(Address(*address)), Some(*size));
+            let (message, stack) = ("it was poisoned here".into(), symbols.stack(poisoned));
+            finding.related.extend((!stack.is_empty()).then_some(Related { message, stack }));
+        }
         Event::Index { access, size, array, .. } => {
             (finding.access, finding.size) = (Some(*access), Some(*size));
             finding.block = Some(Block { segment: array.segment, size: Some(array.size), ..declared(&array.variable) });
@@ -75,7 +80,7 @@ fn readable_name(name: &str) -> String {
     if name.starts_with("_Z") { readable(name) } else { name.into() }
 }
 
-fn symbolize_block(block: &raw::Block, symbols: &mut Symbolizer<'_>) -> Block {
+pub fn symbolize_block(block: &raw::Block, symbols: &mut Symbolizer<'_>) -> Block {
     let (releaser, freed) = match &block.end {
         Some(End::Released { function, stack }) => (function.clone(), symbols.stack(stack)),
         _ => Default::default(),
@@ -98,6 +103,7 @@ pub fn describe(finding: &mut Finding, raw: &RawFinding, sources: &mut Sources) 
     sources.attach(finding);
     let words = match &raw.event {
         Event::Access { .. } => access::by_address(finding, raw),
+        Event::Poisoned { .. } => access::poisoned(finding),
         Event::Index { offset, array, .. } => access::by_index(finding, *offset, array),
         Event::Subscript { container, index, length } => access::subscript(container, *index, *length),
         Event::Release { function, address, sized } => release::describe(finding, function, *address, *sized),
