@@ -123,6 +123,7 @@ impl Call<'_> {
         fences::prefetch(address);
         match heap::slot_at(address) {
             Some(slot) if slot.start() == address && slot.is_live() => {
+                slot.prefetch_neighbours();
                 if !slot.flags().is_of(self.function.family()) || sized.is_some_and(|size| size != slot.size()) {
                     self.report_mismatch(slot, sized);
                 }

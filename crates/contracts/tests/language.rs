@@ -72,3 +72,11 @@ fn no_damaged_row_makes_the_parser_panic() {
     }
     assert!(accepted > 0);
 }
+
+#[test]
+fn every_built_in_row_is_found_by_its_name_alone() {
+    for contract in memtether_contracts::BUILT_IN.contracts() {
+        assert_eq!(memtether_contracts::lookup(contract.name()), Some(contract));
+        assert_eq!(memtether_contracts::lookup(format!("{}!", contract.name())), None);
+    }
+}

@@ -87,6 +87,14 @@ impl Slot {
         self.0.end.get() >= ZEROED << 1
     }
 
+    /// Blocks are often freed in the order of their allocation, or in the reverse.
+    #[inline(always)]
+    pub(crate) fn prefetch_neighbours(self) {
+        const DISTANCE: usize = 4 * size_of::<Descriptor>();
+        let own = core::ptr::from_ref(self.0) as usize;
+        [own - DISTANCE, own + DISTANCE].into_iter().for_each(memtether_sys::program::prefetch);
+    }
+
     pub fn was_ever_used(self) -> bool {
         self.is_live() || self.0.history.get() != 0
     }

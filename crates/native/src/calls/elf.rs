@@ -202,6 +202,10 @@ impl Module {
         self.name(slot.symbol)
     }
 
+    pub fn defines_own(&self, slot: &Slot) -> bool {
+        self.symbol(slot.symbol).section != 0
+    }
+
     /// Whether an executable at a fixed address uses its own way to this slot as the function's address.
     pub fn stands_for_address(&self, slot: &Slot) -> bool {
         self.symbol(slot.symbol).value != 0

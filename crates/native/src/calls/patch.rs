@@ -65,12 +65,15 @@ fn patch(module: &Module, modules: &[Module]) {
     }
     let checks_own_calls = !host().checks_only_calls() && is_checked(module);
     let stub_for = |slot: &Slot| {
+        // A library's calls of its own functions need not keep to their public contracts.
+        if slot.is_for_calls && module.defines_own(slot) {
+            return None;
+        }
         let name = module.name_of(slot);
         let is_checked_already = checks_own_calls && slot.is_for_calls && !module.stands_for_address(slot);
         let contract = contract_named(name).filter(|&it| !is_checked_already || stubs::hides_stubs(it))?;
         let (position, library) = modules.iter().enumerate().find(|(_, module)| module.defines(name))?;
-        // A library's calls of its own functions need not keep to their public contracts.
-        if !contract.belongs_to(library.file_name) || slot.is_for_calls && library.range == module.range {
+        if !contract.belongs_to(library.file_name) {
             return None;
         }
         let function = library.function(name, module.version_of(slot))?;
