@@ -74,3 +74,12 @@ n2: 74901 (heap allocation functions) malloc/new/new[], --alloc-fns, etc.
     assert_eq!(peak, expected);
     assert!(shell.succeeds("ms_print 'a b/heap'").contains("(70,001B)"));
 }
+
+#[cfg(feature = "cc")]
+#[test]
+fn a_program_that_checks_itself_is_left_to_do_so() {
+    let source = "int main(int count, char **words) { char *volatile p = malloc(8); return p[atoi(words[1])]; }";
+    let script =
+        compile("program", "", source).replacen("gcc", "memtether cc", 1) + "memtether run --light ./program 9";
+    Shell::new().fails(&script, &["checks itself", "read of 1 byte, 1 byte past the end"]);
+}

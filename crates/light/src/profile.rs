@@ -2,12 +2,12 @@
 
 use alloc::vec::Vec;
 use core::cell::UnsafeCell;
-use core::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
+use core::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize, Ordering::Relaxed};
 use memtether_checker::heap::{self, Slot};
 use memtether_checker::stacks::StackId;
 use memtether_checker::{modules, reporter};
 use memtether_finding::heap::{HeapProfile, SHORT_LIFE, Site, Snapshot};
-use memtether_sys::{file::File, lock::RawLock, process, stack};
+use memtether_sys::{file::File, lock::RawLock, process, stack, threads};
 
 const MOST_SNAPSHOTS: usize = 96;
 const DETAILED_EVERY: usize = 8;
@@ -17,6 +17,8 @@ static IS_ON: AtomicBool = AtomicBool::new(false);
 static OWNER: AtomicU32 = AtomicU32::new(0);
 /// One lock puts all threads' calls in one order, which gives the peak its meaning.
 pub static LOCK: RawLock = RawLock::new();
+/// The thread that holds it. A signal handler may allocate or end the process meanwhile, and must not wait for itself.
+static HOLDER: AtomicUsize = AtomicUsize::new(0);
 static SHARED: Shared = Shared(UnsafeCell::new(None));
 
 struct Shared(UnsafeCell<Option<Profile>>);
@@ -24,14 +26,18 @@ struct Shared(UnsafeCell<Option<Profile>>);
 // SAFETY: it is reached only through `with`.
 unsafe impl Sync for Shared {}
 
+/// It does nothing in a signal handler that has interrupted it.
 #[inline]
-fn with<R>(work: impl FnOnce(&mut Profile) -> R) -> R {
+fn with<R>(work: impl FnOnce(&mut Profile) -> R) -> Option<R> {
+    let own = Some(threads::thread_pointer()).filter(|&own| HOLDER.load(Relaxed) != own)?;
     LOCK.acquire_soon();
+    HOLDER.store(own, Relaxed);
     // SAFETY: the lock is held meanwhile.
     unsafe {
         let result = work((*SHARED.0.get()).get_or_insert_default());
+        HOLDER.store(0, Relaxed);
         LOCK.release();
-        result
+        Some(result)
     }
 }
 
@@ -101,9 +107,9 @@ pub fn record_release(slot: Slot) {
     with(|profile| {
         let age = profile.allocations.wrapping_sub(slot.descriptor().detail.get() as u64);
         let Some((account, size)) = profile.account_of(slot) else { return };
-        account.live -= size;
+        account.live = account.live.saturating_sub(size);
         account.short_lived += u64::from(age < SHORT_LIFE);
-        profile.live -= size;
+        profile.live = profile.live.saturating_sub(size);
         profile.pass(size);
     });
 }
@@ -190,8 +196,12 @@ fn own_share(stack: StackId) -> u64 {
     const ENTRY_OF_THREAD_TABLE: u64 = 16;
     const DEEPEST_IN_C_LIBRARY: usize = 4;
     let own = modules::open().at(start as fn() as usize).map_or(0..0, |module| module.range.clone());
+    let is_from_linker = || {
+        let linker = modules::open().named(&[b"ld-linux"]);
+        linker.iter().any(|code| stack.addresses().first().is_some_and(|call| code.contains(call)))
+    };
     match stack.addresses().iter().take(DEEPEST_IN_C_LIBRARY).position(|address| own.contains(address)) {
-        Some(1..) if stack.function() == "calloc" && stack.addresses().len() > 1 => ENTRY_OF_THREAD_TABLE,
+        Some(_) if is_from_linker() => ENTRY_OF_THREAD_TABLE,
         Some(_) => u64::MAX,
         None => 0,
     }
@@ -209,7 +219,10 @@ pub fn finish() {
             bytes,
             short_lived,
         };
-        let (sites, snapshots) = with(|it| (it.accounts.iter().map(site).collect(), it.snapshots_with_ends()));
+        let Some((sites, snapshots)) = with(|it| (it.accounts.iter().map(site).collect(), it.snapshots_with_ends()))
+        else {
+            return reporter::notice("there is no heap profile: a signal handler ended the program inside `malloc`");
+        };
         let command = File::open(c"/proc/thread-self/cmdline").and_then(|file| file.read_to_end()).unwrap_or_default();
         reporter::send_heap_profile(HeapProfile { command, sites, snapshots });
     });

@@ -18,6 +18,8 @@ mod guest;
 mod host;
 mod leaks;
 mod libc;
+#[cfg(not(feature = "static-link"))]
+mod preload;
 pub mod readable;
 mod replaced;
 pub mod start;

@@ -58,8 +58,9 @@ pub extern "C" fn start() {
         let (program, own_code) = locate_reporter();
         Setup::new(options, program, libc::environment().map(CString::from), own_code)
     });
-    if host().checks_only_calls() && reporter::options().is_some_and(|options| !options.trace_children) {
-        stop_preloading();
+    #[cfg(not(feature = "static-link"))]
+    if host().checks_only_calls() {
+        crate::preload::start();
     }
     faults::start();
     limits::start();
@@ -78,16 +79,6 @@ pub extern "C" fn start() {
     if checks_calls && (watches_heap || host().checks_only_calls()) {
         #[cfg(not(feature = "static-link"))]
         crate::calls::start();
-    }
-}
-
-/// Takes this library, which comes first, out of the variable that children inherit.
-fn stop_preloading() {
-    if let Some(value) = libc::variable("LD_PRELOAD") {
-        let rest = value.iter().position(|&byte| byte == b':').map_or(value.len(), |colon| colon + 1);
-        let (start, length) = (value.as_ptr().expose_provenance() as *mut u8, value.len() - rest + 1);
-        // SAFETY: the environment's strings are writable, and this moves the end of one with its terminator.
-        unsafe { start.copy_from(start.add(rest), length) };
     }
 }
 

@@ -11,4 +11,4 @@ mod quick;
 mod stubs;
 
 pub use patch::{has_own_operators, is_the_librarys};
-pub(crate) use patch::{is_checked, start};
+pub(crate) use patch::{is_checked, is_executable_checked, start};

@@ -55,6 +55,11 @@ pub fn is_checked(module: &Module) -> bool {
     module.slots().any(|it| module.name_of(&it) == MARK_OF_CHECKED_CODE)
 }
 
+pub fn is_executable_checked() -> bool {
+    symbol!("__memtether_register", ".weak") != 0
+        && with_modules(|all| all.first().is_some_and(is_checked)) == Some(true)
+}
+
 fn is_ours(module: &Module) -> bool {
     module.range.contains(&(start as fn() as usize))
 }
