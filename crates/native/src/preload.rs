@@ -9,7 +9,8 @@ use memtether_sys::{file, linux};
 pub fn start() {
     let Some(options) = reporter::options() else { return };
     let checks_itself = options.tool == memtether_options::ToolName::Memory && crate::calls::is_executable_checked();
-    if (checks_itself || !options.trace_children) && leave_environment().is_some() && checks_itself {
+    let has_left = (checks_itself || !options.trace_children) && leave_environment().is_some();
+    if checks_itself && has_left {
         reporter::notice("this program was built by `memtether cc` and checks itself, so `--light` is not used");
         start_again();
     }
