@@ -18,13 +18,48 @@ pub const THREAD_OFFSET: usize = VARIABLES + 8;
 /// Where the heap starts. Its size is two to the power of `HEAP_BITS`.
 pub const HEAP_START: usize = VARIABLES + 16;
 pub const HEAP_BITS: u32 = 43;
+/// The word that unwritten memory is filled with. Its bytes differ, and it is no address.
+pub const PATTERN: usize = VARIABLES + 24;
+/// A byte that is not zero once any memory may be written at any time, with no change to its bits.
+pub const WRITES_ARE_UNSEEN: usize = VARIABLES + 32;
+
+/// The addresses of some functions that are checked for unwritten values, each at half its value modulo the size.
+pub const CHECKED_CALLEES: usize = VARIABLES - CALLEES_SIZE;
+pub const CALLEES_SIZE: usize = 32 << 10;
+/// For each page, modulo their number, how unwritten bytes are copied from it.
+pub const COPY_MODES: usize = CHECKED_CALLEES - copies::PAGES;
+
+/// One bit for each byte of memory, set while it is unwritten. Most of them lie in a part of the shadow that is about
+/// addresses which Linux does not give out.
+pub const UNWRITTEN: usize = TABLE - (256 << 20) - 0x1_5000;
+
+pub mod copies {
+    pub const PAGES: usize = 32 << 10;
+    /// Compiled code may copy the bits by itself.
+    pub const INLINE: u8 = 1;
+    /// Some byte there needs more than its bit.
+    pub const NEVER_INLINE: u8 = 2;
+}
+
+/// Offsets in the record by which a shadow follows an argument or a result.
+pub mod hand_over {
+    /// The callee. All ones while the record is empty.
+    pub const FUNCTION: usize = 0;
+    pub const ORIGIN: usize = 8;
+    pub const SHADOW: usize = 16;
+    pub const LONGEST: u64 = 16;
+    pub const SIZE: usize = SHADOW + LONGEST as usize;
+    /// There is one for each of this many arguments, and then one for the result.
+    pub const ARGUMENTS: usize = 6;
+    pub const RESULT: usize = ARGUMENTS;
+}
 
 /// Offsets in a descriptor.
 pub mod descriptor {
     pub const START: usize = 0;
     /// One past the last byte while the block lives. Otherwise it is below every address of the block.
     pub const END: usize = 8;
-    /// Of a local: the address of the word in its function's frame that holds its id.
+    /// Of a local: the address of the word in its function's frame that holds its address.
     pub const ANCHOR: usize = 16;
     /// Of a variable: the address of its [`crate::Record`].
     pub const RECORD: usize = 24;
@@ -39,6 +74,9 @@ pub mod locals {
     pub const FREE: usize = 0;
     /// A descriptor's end while its slot is taken but its variable is out of scope.
     pub const OUT_OF_SCOPE: usize = 1;
+
+    /// The offset, from a local's anchor, of the era in which it was made.
+    pub const BIRTH: usize = 8;
 
     pub const fn slot_size(class: usize) -> usize {
         (2 * GRANULE) << class
@@ -56,5 +94,8 @@ pub mod thread {
     pub const CURSORS: usize = 0;
     /// See [`crate::races`]. The word after it is the runtime's.
     pub const RACE_KEY: usize = CURSORS + super::locals::CLASSES * size_of::<u32>();
-    pub const SIZE: usize = RACE_KEY + 16;
+    /// A number that changes whenever the thread may have run code that writes memory and leaves its bits.
+    pub const ERA: usize = RACE_KEY + 16;
+    pub const HAND_OVERS: usize = ERA + 8;
+    pub const SIZE: usize = HAND_OVERS + (super::hand_over::RESULT + 1) * super::hand_over::SIZE;
 }

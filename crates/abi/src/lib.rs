@@ -107,6 +107,29 @@ impl Field {
     }
 }
 
+/// What a value is used for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Usage {
+    Branch,
+    Address,
+    Argument,
+}
+
+/// Where an unwritten value came from. With none of these bits it is an address, or zero if it is not known.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[repr(transparent)]
+pub struct Origin(pub usize);
+
+impl Origin {
+    /// Added to the address of a variable's record.
+    pub const VARIABLE: usize = 1 << 63;
+    /// Added to a heap block's allocation stack, with its size above that.
+    pub const HEAP: usize = 1 << 62;
+}
+
+/// It stands 16 bytes before each function that is checked for unwritten values.
+pub const CHECKED_FUNCTION: u64 = u64::from_le_bytes(*b"\x0f\x0bmemtet");
+
 /// The checks that a module was built with.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[repr(transparent)]
@@ -121,6 +144,8 @@ impl Checks {
     pub const POINTER_RANGE: Self = Self(1 << 8);
     pub const POINTER_PAIR: Self = Self(1 << 9);
     pub const TYPE: Self = Self(1 << 10);
+    /// No check: the module defines `main`, and follows unwritten values from there.
+    pub const UNINIT_FROM_MAIN: Self = Self(1 << 31);
 
     pub const fn has(self, check: Self) -> bool {
         self.0 & check.0 != 0

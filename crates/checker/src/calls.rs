@@ -1,14 +1,14 @@
 //! What every engine does at a library call: finds its arguments, and words and blames its findings.
 
-use crate::block::{BadAccess, Block};
+use crate::block::BadAccess;
 use crate::fences::{self, Occasion};
-use crate::heap::{self, Slot};
+use crate::heap;
 use crate::stacks::Caller;
 use crate::{Thread, reporter};
 use alloc::{ffi::CString, format, string::String, string::ToString};
 use core::fmt;
 use memtether_contracts::{self as contracts, Argument, Class, Contract, Table, Type};
-use memtether_finding::raw::{Access, Call, Event, Noticed, RawFinding, Use};
+use memtether_finding::raw::{self, Access, Call, Event, Noticed, RawFinding, Use};
 use memtether_finding::{Blame, Kind};
 use memtether_sys::{PAGE, file::File, program};
 
@@ -128,10 +128,15 @@ impl Site {
     }
 
     #[cold]
-    pub fn report_unwritten(&self, thread: &Thread, argument: usize, slot: Slot, address: usize) {
+    pub fn report_unwritten(
+        &self,
+        thread: &Thread,
+        argument: usize,
+        offset: usize,
+        origin: impl FnOnce() -> Option<raw::Block>,
+    ) {
         self.report(thread, Kind::Uninitialized, argument, |finding| {
-            finding.event = Event::Unwritten(Use::Buffer { offset: (address - slot.start()) as u64 });
-            finding.block = Block::at(address).map(|block| block.describe());
+            (finding.event, finding.block) = (Event::Unwritten(Use::Buffer { offset: offset as u64 }), origin());
         });
     }
 

@@ -150,6 +150,22 @@ impl Builder {
         LLVMBuildExtractValue(self.raw, aggregate, index, UNNAMED)
     }
 
+    pub fn with_lane(&self, vector: Value, element: Value, index: Value) -> Value {
+        LLVMBuildInsertElement(self.raw, vector, element, index, UNNAMED)
+    }
+
+    /// Takes lanes from two vectors as another shuffle does.
+    pub fn shuffle_like(&self, shuffle: Value, first: Value, second: Value) -> Value {
+        let int = LLVMIntTypeInContext(shuffle.context(), 32);
+        let lane = |index: u32| int.constant(LLVMGetMaskValue(shuffle, index).max(0).into());
+        let lanes: Vec<_> = (0..shuffle.ty().length() as u32).map(lane).collect();
+        LLVMBuildShuffleVector(self.raw, first, second, LLVMConstVector(lanes.as_ptr(), lanes.len() as u32), UNNAMED)
+    }
+
+    pub fn fill(&self, to: Value, byte: Value, size: Value, alignment: u64) -> Value {
+        LLVMBuildMemSet(self.raw, to, byte, size, alignment as u32)
+    }
+
     pub fn copy(&self, to: Value, from: Value, size: Value, alignment: u64) -> Value {
         LLVMBuildMemCpy(self.raw, to, alignment as u32, from, alignment as u32, size)
     }

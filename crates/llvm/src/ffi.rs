@@ -63,6 +63,8 @@ unsafe extern "C" {
 
     // Constants.
     pub safe fn LLVMConstInt(ty: Type, value: u64, sign_extend: i32) -> Value;
+    pub safe fn LLVMConstIntOfArbitraryPrecision(ty: Type, count: u32, words: &[u64; 2]) -> Value;
+    pub safe fn LLVMConstVector(lanes: *const Value, count: u32) -> Value;
     pub safe fn LLVMConstNull(ty: Type) -> Value;
     pub safe fn LLVMConstAllOnes(ty: Type) -> Value;
     pub safe fn LLVMConstIntToPtr(value: Value, ty: Type) -> Value;
@@ -109,6 +111,7 @@ unsafe extern "C" {
     pub safe fn LLVMDeleteGlobal(global: Value);
 
     // Functions and attributes.
+    pub safe fn LLVMSetPrefixData(function: Value, data: Value);
     pub safe fn LLVMCountParams(function: Value) -> u32;
     pub safe fn LLVMGetParam(function: Value, index: u32) -> Value;
     pub safe fn LLVMGetIntrinsicID(function: Value) -> u32;
@@ -138,6 +141,10 @@ unsafe extern "C" {
     pub safe fn LLVMGetBasicBlockParent(block: Block) -> Value;
     pub safe fn LLVMGetFirstInstruction(block: Block) -> Option<Value>;
     pub safe fn LLVMGetBasicBlockTerminator(block: Block) -> Option<Value>;
+    pub safe fn LLVMGetLastInstruction(block: Block) -> Option<Value>;
+    pub safe fn LLVMGetMaskValue(shuffle: Value, index: u32) -> i32;
+    pub safe fn LLVMGetNumIndices(instruction: Value) -> u32;
+    pub safe fn LLVMGetIndices(instruction: Value) -> &'static u32;
     pub safe fn LLVMGetNextInstruction(instruction: Value) -> Option<Value>;
     pub safe fn LLVMGetPreviousInstruction(instruction: Value) -> Option<Value>;
     pub safe fn LLVMGetInstructionParent(instruction: Value) -> Block;
@@ -190,6 +197,9 @@ unsafe extern "C" {
     pub safe fn LLVMBuildLoad2(builder: Opaque, ty: Type, pointer: Value, name: Name) -> Value;
     pub safe fn LLVMBuildStore(builder: Opaque, value: Value, pointer: Value) -> Value;
     pub safe fn LLVMBuildGEP2(builder: Opaque, ty: Type, pointer: Value, indices: *const Value, count: u32, name: Name) -> Value;
+    pub safe fn LLVMBuildInsertElement(builder: Opaque, vector: Value, element: Value, index: Value, name: Name) -> Value;
+    pub safe fn LLVMBuildShuffleVector(builder: Opaque, first: Value, second: Value, mask: Value, name: Name) -> Value;
+    pub safe fn LLVMBuildMemSet(builder: Opaque, to: Value, byte: Value, size: Value, alignment: u32) -> Value;
     pub safe fn LLVMBuildExtractElement(builder: Opaque, vector: Value, index: Value, name: Name) -> Value;
     pub safe fn LLVMBuildExtractValue(builder: Opaque, aggregate: Value, index: u32, name: Name) -> Value;
     pub safe fn LLVMBuildMemCpy(builder: Opaque, to: Value, to_align: u32, from: Value, from_align: u32, size: Value) -> Value;

@@ -21,6 +21,11 @@ impl Block {
         LLVMGetFirstInstruction(self).expect("a block has a terminator")
     }
 
+    /// `None` while the block is empty.
+    pub fn last(self) -> Option<Value> {
+        LLVMGetLastInstruction(self)
+    }
+
     /// The first instruction that others may be put before.
     pub fn insertion_point(self) -> Value {
         let must_lead = |instruction: &Value| matches!(instruction.opcode(), Opcode::Phi | Opcode::LandingPad);
@@ -113,6 +118,11 @@ impl Value {
     /// An internal copy of the function, of a type that has more parameters at the end.
     pub fn clone_as(self, ty: Type, suffix: &CStr) -> Self {
         memtether_clone(self, ty, suffix.as_ptr())
+    }
+
+    /// Puts a constant just before the function's code.
+    pub fn set_prefix(self, data: Self) {
+        LLVMSetPrefixData(self, data);
     }
 
     pub fn convention(self) -> u32 {

@@ -46,6 +46,10 @@ impl Module {
         LLVMAddGlobal(self, ty, name.as_ptr())
     }
 
+    pub fn add_alias(self, name: &CStr, global: Value) -> Value {
+        LLVMAddAlias2(self, global.value_type(), 0, global, name.as_ptr())
+    }
+
     /// A private constant, which may share its address with an equal one.
     pub fn add_constant(self, name: &CStr, contents: Value) -> Value {
         const GLOBAL_UNNAMED_ADDRESS: u32 = 2;

@@ -92,6 +92,11 @@ impl Type {
         LLVMConstInt(self, (value << unused >> unused) as u64, 1)
     }
 
+    /// Of an integer type. The value is cut to fit.
+    pub fn wide_constant(self, value: u128) -> Value {
+        LLVMConstIntOfArbitraryPrecision(self, 2, &[value as u64, (value >> 64) as u64])
+    }
+
     pub fn zero(self) -> Value {
         LLVMConstNull(self)
     }

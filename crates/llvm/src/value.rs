@@ -22,7 +22,7 @@ numbered!(Opcode {
     Return = 1, Branch = 2, Switch = 3, IndirectBranch = 4, Invoke = 5, Unreachable = 7, Add = 8, Sub = 10, Mul = 12,
     UDiv = 14, SDiv = 15, URem = 17, SRem = 18, Shl = 20, LShr = 21, AShr = 22, And = 23, Or = 24, Xor = 25, Alloca = 26,
     Load = 27, Store = 28, Gep = 29, Trunc = 30, ZExt = 31, SExt = 32, PtrToInt = 39, IntToPtr = 40, BitCast = 41, ICmp = 42,
-    FCmp = 43, Phi = 44, Call = 45, Select = 46, ExtractElement = 50, InsertElement = 51, Shuffle = 52, ExtractValue = 53,
+    FCmp = 43, Phi = 44, Call = 45, Select = 46, VaArg = 49, ExtractElement = 50, InsertElement = 51, Shuffle = 52, ExtractValue = 53,
     InsertValue = 54, Fence = 55, CompareExchange = 56, AtomicUpdate = 57, Resume = 58, LandingPad = 59, CallBranch = 67,
     Freeze = 68,
 });
@@ -200,6 +200,11 @@ impl Value {
 
     pub fn predicate(self) -> Predicate {
         Predicate::from_number(LLVMGetICmpPredicate(self))
+    }
+
+    /// Of an `extractvalue` or `insertvalue` that goes only one level down.
+    pub fn only_index(self) -> Option<u64> {
+        (LLVMGetNumIndices(self) == 1).then(|| (*LLVMGetIndices(self)).into())
     }
 
     pub fn metadata(self, kind: MetadataKind) -> Option<Self> {

@@ -60,6 +60,9 @@ pub trait Host: Sync {
     /// The program has a new block, or has resized one.
     fn block_made(&self, _slot: Slot) {}
 
+    /// All but the first `kept` bytes of a block are new.
+    fn block_grew(&self, _slot: Slot, _kept: usize, _is_zeroed: bool) {}
+
     /// The program is about to free or resize a live block.
     fn block_ending(&self, _slot: Slot, _caller: Caller) {}
 

@@ -116,12 +116,15 @@ impl Globals {
         let (strays, stray_count) =
             self.strays.map_or((unit.pointer.zero(), 0), |it| (it, it.value_type().length() / 2));
         let count = unit.number(self.rows.len());
-        let checks = unit.small_number(unit.checks.0);
+        let has_main =
+            unit.checks.has(Checks::UNINIT) && unit.module.function(c"main").is_some_and(|it| unit.may_change(it));
+        let checks = unit.small_number(unit.checks.0 | if has_main { Checks::UNINIT_FROM_MAIN.0 } else { 0 });
         hook(unit, Entry::Register, &[checks, table, count, strays, unit.number(stray_count)]).run_at_load(PRIORITY);
         if unit.checks.has(Checks::THREAD) {
             hook(unit, Entry::RegisterThreads, &[]).run_at_load(PRIORITY);
         }
-        if !self.rows.is_empty() {
+        let may_be_unloaded = unit.module.has_flag("PIC Level") && !unit.module.has_flag("PIE Level");
+        if !self.rows.is_empty() || unit.checks.has(Checks::UNINIT) && may_be_unloaded {
             hook(unit, Entry::Unregister, &[table, count]).run_at_unload(PRIORITY);
         }
     }

@@ -52,15 +52,28 @@ impl<'a> Guards<'a> {
 
     /// `slow` builds straight-line code, which must use only what was built before the first condition.
     pub fn add(&mut self, conditions: Conditions, slow: impl FnOnce()) {
-        if !conditions.0.is_empty() {
+        self.add_nested(conditions, |_| slow());
+    }
+
+    /// The slow path may have guards of its own.
+    pub fn add_nested(&mut self, Conditions(conditions): Conditions, slow: impl FnOnce(&mut Self)) {
+        if !conditions.is_empty() {
             let (slow, ()) = self.build_aside(slow);
-            self.pending.push(Guard { conditions: conditions.0, slow, result: None });
+            self.pending.push(Guard { conditions, slow, result: None });
         }
     }
 
     /// Gives `usual`, or if the condition, which has just been built, holds, what `slow` builds.
     pub fn choose(&mut self, condition: Value, usual: Value, slow: impl FnOnce() -> Value) -> Value {
-        let Conditions(conditions) = Conditions::of(self.unit, condition);
+        self.choose_nested(Conditions::of(self.unit, condition), usual, |_| slow())
+    }
+
+    pub fn choose_nested(
+        &mut self,
+        Conditions(conditions): Conditions,
+        usual: Value,
+        slow: impl FnOnce(&mut Self) -> Value,
+    ) -> Value {
         if conditions.is_empty() {
             return usual;
         }
@@ -70,11 +83,11 @@ impl<'a> Guards<'a> {
         stand_in
     }
 
-    fn build_aside<R>(&self, build: impl FnOnce() -> R) -> (Block, R) {
-        let block = self.function.append_block();
-        self.unit.elsewhere(|| {
-            self.unit.at_end(block);
-            (block, build())
+    fn build_aside<R>(&mut self, build: impl FnOnce(&mut Self) -> R) -> (Block, R) {
+        let (unit, block) = (self.unit, self.function.append_block());
+        unit.elsewhere(|| {
+            unit.at_end(block);
+            (block, build(self))
         })
     }
 
@@ -82,7 +95,7 @@ impl<'a> Guards<'a> {
         let unit = self.unit;
         let rarely = unit.module.node("branch_weights", &[unit.small_number(1), unit.small_number(1 << 20)]);
         let mut stand_ins = Vec::new();
-        // Backwards, so that each split moves few instructions.
+        // Backwards, so that each split moves few instructions, and a slow path is finished before the guards in it.
         for guard in self.pending.iter().rev() {
             let mut join = None;
             for &condition in guard.conditions.iter().rev() {

@@ -19,6 +19,7 @@ mod simplified;
 mod source;
 mod stubs;
 mod undefined;
+mod uninit;
 mod unit;
 mod variables;
 

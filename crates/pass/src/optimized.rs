@@ -9,6 +9,7 @@ use crate::leaks::{self, Overwrites};
 use crate::locals::{self, Reaches};
 use crate::runtime::Entry;
 use crate::undefined;
+use crate::uninit::{self, Tracker};
 use crate::unit::Unit;
 use memtether_abi::Checks;
 use memtether_llvm::{Opcode, Place, Value};
@@ -27,6 +28,10 @@ pub fn run(unit: &Unit) {
     unit.void_contracts_of(&functions);
     let poisoners = Poisoners::find(unit);
     functions.iter().for_each(|&function| instrument(unit, function, &globals, &poisoners));
+    if unit.checks.has(Checks::UNINIT) {
+        uninit::announce_functions(unit, &functions);
+        uninit::remove_markers(unit, |function| !too_early.contains(&function));
+    }
     // Only now, as what a callee promised before it was instrumented still holds for the program's own memory.
     for function in functions {
         function.remove(Place::Function, unit.attributes.memory);
@@ -54,11 +59,14 @@ fn instrument(unit: &Unit, function: Value, globals: &Globals, poisoners: &Poiso
     let needs_blocks = unit.checks != Checks::UNDEFINED;
     let locals =
         if needs_blocks { locals::move_off_stack(unit, function, &cfg, &mut guards) } else { Default::default() };
+    let mut tracker = unit.checks.has(Checks::UNINIT).then(|| Tracker::new(unit, function, &cfg, &locals));
+    tracker.iter_mut().for_each(|tracker| tracker.check_uses(&mut guards));
     if unit.checks.has(Checks::ADDRESS) {
         let in_pools = poisoners.accesses(unit, function, &locals);
         bounds::check(unit, function, &cfg, &locals, globals, &mut guards);
         annotations::check(unit, in_pools, &mut guards);
     }
+    tracker.into_iter().for_each(|tracker| tracker.follow_values(&mut guards));
     alignment.into_iter().for_each(|build| build(&mut guards));
     overwrites.into_iter().for_each(|overwrites| overwrites.stamp(unit));
     guards.finish();

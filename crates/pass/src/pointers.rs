@@ -1,7 +1,7 @@
 //! Takes pointers apart: what they are derived from, and by how much.
 
 use crate::unit::Unit;
-use memtether_llvm::{Opcode, TypeKind, Value};
+use memtether_llvm::{Opcode, Type, TypeKind, Value};
 
 /// What a `getelementptr` adds: a constant, and some variables times their scales.
 #[derive(Default)]
@@ -26,6 +26,10 @@ pub fn source(pointer: Value) -> Option<Value> {
         _ => false,
     };
     keeps.then(|| pointer.operand(0)).filter(|source| source.ty().is_pointer())
+}
+
+pub fn holds_pointers(ty: Type) -> bool {
+    ty.is_pointer() || ty.kind() == TypeKind::Vector && ty.element().is_pointer()
 }
 
 /// What is left when all arithmetic has been taken off.

@@ -29,6 +29,8 @@ enum Style {
     Inspection,
     /// No function, but a note from one stage to a later one.
     Marker,
+    /// A marker that is only a value, which the optimiser may move, merge or drop.
+    Pure,
 }
 
 macro_rules! entries {
@@ -93,6 +95,16 @@ entries! {
     Release c"__memtether_release" "-w" Ordinary,
     Request c"__memtether_request" "wpw" Ordinary,
     CheckPoison c"__memtether_check_poison" "-ww" Slow,
+    UseValue c"__memtether_use_value" "-wwww" Slow,
+    ExamineLoad c"__memtether_examine_load" "-wwwpp" Slow,
+    StoreShadow c"__memtether_store_shadow" "-wwpw" Slow,
+    CopyShadow c"__memtether_copy_shadow" "-www" Slow,
+    UnknownCallee c"__memtether_unknown_callee" "-w" Slow,
+    CopyWritten c"__memtether_copy_written" "-www" Ordinary,
+    MarkWritten c"__memtether_mark_written" "-ww" Ordinary,
+    MakeUnwritten c"__memtether_make_unwritten" "-ww" Ordinary,
+    FollowMemoryCall c"__memtether_follow_memory_call" "-pwww" Ordinary,
+    Unwritten c"__memtether_unwritten" "wp" Pure,
     Pin c"__memtether_pin" "-p" Marker,
 }
 
@@ -100,6 +112,10 @@ entries! {
 pub struct Declarations(RefCell<FxHashMap<Entry, Value>>);
 
 impl Entry {
+    pub fn is_called_by(self, instruction: Value) -> bool {
+        instruction.callee().is_some_and(|callee| callee.name() == self.row().0.to_bytes())
+    }
+
     /// Its calls anywhere in the module.
     pub fn calls(self, unit: &Unit) -> Vec<Value> {
         unit.module.function(self.row().0).map_or_else(Vec::new, |function| function.users().collect())
@@ -125,7 +141,9 @@ impl Unit {
         let call = self.call(function, &arguments);
         call.set_convention(function.convention());
         // Merged calls would lose their lines.
-        call.add(Place::Function, self.attributes.no_merge, 0);
+        if entry.row().2 != Style::Pure {
+            call.add(Place::Function, self.attributes.no_merge, 0);
+        }
         call
     }
 
@@ -151,13 +169,18 @@ impl Unit {
             function.set_convention(PRESERVE_ALL);
             add(self.attributes.cold, 0);
         }
-        if matches!(style, Style::Early | Style::Marker) {
+        if matches!(style, Style::Early | Style::Marker | Style::Pure) {
             add(self.attributes.will_return, 0);
         }
         if !matches!(style, Style::Ordinary | Style::Slow) {
             add(self.attributes.no_free, 0);
             add(self.attributes.no_sync, 0);
-            add(self.attributes.memory, if style == Style::Inspection { READS_ANY_MEMORY } else { ONLY_OWN_MEMORY });
+            let memory = match style {
+                Style::Inspection => READS_ANY_MEMORY,
+                Style::Pure => 0,
+                _ => ONLY_OWN_MEMORY,
+            };
+            add(self.attributes.memory, memory);
             function.set("call-inline-cost", "0");
         }
         function

@@ -55,6 +55,7 @@ named!(Attributes of Attribute {
     no_merge "nomerge",
     no_return "noreturn",
     no_sync "nosync",
+    no_undef "noundef",
     no_unwind "nounwind",
     refuses_instrumentation "disable_sanitizer_instrumentation",
     returns_twice "returns_twice",

@@ -2,9 +2,11 @@
 
 use crate::annotations::views;
 use crate::judge::{KnownArray, Pointer};
-use crate::thread;
-use memtether_abi::{Bytes, Id};
-use memtether_checker::block::BadAccess;
+use crate::uninit::{self, bits, origins};
+use crate::{host, thread};
+use core::ops::Range;
+use memtether_abi::{Bytes, Checks, Id, Origin};
+use memtether_checker::block::{BadAccess, Block};
 use memtether_checker::calls::{self, Site};
 use memtether_checker::descriptor::Descriptor;
 use memtether_checker::handles;
@@ -23,7 +25,7 @@ pub fn contract_at(address: usize) -> Option<Contract<'static>> {
 #[inline(always)]
 pub fn before(contract: usize, arguments: &[Argument], caller: Caller) {
     if let Some(contract) = contract_at(contract) {
-        let mut program = Checked { site: Site { contract, caller }, member: None };
+        let mut program = Checked::new(contract, caller, Duty::everything());
         program.check_fences(arguments, Noticed::BeforeCall);
         contracts::before(contract, arguments, &mut program);
     }
@@ -33,14 +35,24 @@ pub fn before(contract: usize, arguments: &[Argument], caller: Caller) {
 pub fn after(contract: usize, arguments: &[Argument], result: u64, caller: Caller) {
     let has_work = |it: &Contract| it.has_after() || !it.is_in_c_library() || calls::reports_failure_of(*it);
     if let Some(contract) = contract_at(contract).filter(has_work) {
-        let mut program = Checked { site: Site { contract, caller }, member: None };
+        let mut program = Checked::new(contract, caller, Duty::everything());
         contracts::after(contract, arguments, result, &mut program);
         program.check_fences(arguments, Noticed::AfterCall);
     }
 }
 
 pub fn check_bounds(contract: usize, arguments: &[Argument], caller: Caller) {
-    before(contract, arguments, caller);
+    check_only(Duty::Bounds, contract, arguments, caller);
+}
+
+pub fn follow_values(contract: usize, arguments: &[Argument], caller: Caller) {
+    check_only(Duty::Values, contract, arguments, caller);
+}
+
+fn check_only(duty: Duty, contract: usize, arguments: &[Argument], caller: Caller) {
+    if let Some(contract) = contract_at(contract) {
+        contracts::before(contract, arguments, &mut Checked::new(contract, caller, duty));
+    }
 }
 
 /// Checks only that one argument stays in the array member that it points into, `offset` bytes from its start.
@@ -54,7 +66,7 @@ pub fn check_member(
 ) {
     if let Some(contract) = contract_at(contract).filter(|_| array.record != 0) {
         let member = Some(Member { position, value: arguments[position].value, array, offset });
-        contracts::before(contract, arguments, &mut Checked { site: Site { contract, caller }, member });
+        contracts::before(contract, arguments, &mut Checked { member, ..Checked::new(contract, caller, Duty::Bounds) });
     }
 }
 
@@ -66,8 +78,29 @@ struct Member {
     offset: isize,
 }
 
+/// Which of a contract's rules count.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Duty {
+    Bounds,
+    /// Those about what is written and unwritten.
+    Values,
+    Both,
+}
+
+impl Duty {
+    #[inline(always)]
+    fn everything() -> Self {
+        match host::checks() {
+            checks if !checks.has(Checks::UNINIT) => Self::Bounds,
+            checks if checks.has(Checks::ADDRESS) => Self::Both,
+            _ => Self::Values,
+        }
+    }
+}
+
 struct Checked {
     site: Site,
+    duty: Duty,
     member: Option<Member>,
 }
 
@@ -75,7 +108,27 @@ fn pointer(contracts::Pointer { value, owner }: contracts::Pointer) -> Pointer {
     Pointer::new(value as usize, if owner == 0 { value as usize } else { 0 }, Id(owner))
 }
 
+/// A length may be anything where a block's size is not known.
+#[inline(always)]
+fn followed(address: u64, length: u64) -> Range<usize> {
+    address as usize..(address as usize).saturating_add(bits::MOST_TRACKED.min(length as usize))
+}
+
 impl Checked {
+    #[inline(always)]
+    fn new(contract: Contract<'static>, caller: Caller, duty: Duty) -> Self {
+        Self { site: Site { contract, caller }, duty, member: None }
+    }
+
+    #[inline(never)]
+    fn judge_unwritten(&self, argument: usize, bytes: Range<usize>) {
+        if let Some(address) = uninit::first_unwritten(bytes.clone()).filter(|_| self.is_the_librarys()) {
+            let origin = origins::describe(Origin(address));
+            let holder = Block::at(address).map_or(bytes.start, |block| block.descriptor.start.get());
+            thread::with(|state| self.site.report_unwritten(&state.checker, argument, address - holder, || origin));
+        }
+    }
+
     /// The pass cannot tell a library's function from one of the same name elsewhere in the program.
     fn is_the_librarys(&self) -> bool {
         #[cfg(not(feature = "static-link"))]
@@ -146,7 +199,7 @@ impl Program for Checked {
     #[cold]
     fn bad_access(&mut self, argument: usize, given: contracts::Pointer, size: u64, access: Access) {
         match self.member {
-            _ if !self.is_the_librarys() => {}
+            _ if self.duty == Duty::Values || !self.is_the_librarys() => {}
             Some(member) if member.position == argument && !member.array.admits(member.offset, size) => {
                 let bytes = Bytes { size, writes: access == Access::Write };
                 member.array.report(member.offset, bytes, self.site.caller, |it| self.site.blame_caller(argument, it));
@@ -163,8 +216,28 @@ impl Program for Checked {
 
     #[cold]
     fn broken_rule(&mut self, argument: usize, rule: core::fmt::Arguments) {
-        if self.member.is_none() && self.is_the_librarys() {
+        if self.member.is_none() && self.duty != Duty::Values && self.is_the_librarys() {
             thread::with(|state| self.site.report_rule(&state.checker, argument, rule));
+        }
+    }
+
+    #[inline(always)]
+    fn require_written(&mut self, argument: usize, address: u64, length: u64) {
+        if self.duty != Duty::Bounds && bits::first_set(followed(address, length)).is_some() {
+            self.judge_unwritten(argument, followed(address, length));
+        }
+    }
+
+    #[inline(always)]
+    fn mark_written(&mut self, address: u64, length: u64) {
+        if self.duty != Duty::Bounds {
+            bits::clear(followed(address, length));
+        }
+    }
+
+    fn copy_written(&mut self, to: u64, from: u64, length: u64) {
+        if self.duty != Duty::Bounds {
+            uninit::copy(to as usize, from as usize, followed(to, length).len());
         }
     }
 

@@ -186,6 +186,7 @@ unsafe extern "C" fn __memtether_register(
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn __memtether_unregister(rows: *const Global, count: usize) {
+    crate::uninit::exposure::forget_callees();
     // SAFETY: the pass made the table.
     globals::unregister(unsafe { table(rows, count) });
 }

@@ -1,6 +1,6 @@
 //! What the checker and the replaced functions ask of this runtime.
 
-use crate::{locals, races, shadow, stamps, strays, thread, trampoline};
+use crate::{locals, races, shadow, stamps, strays, thread, trampoline, uninit};
 use alloc::{vec, vec::Vec};
 use core::ops::Range;
 use core::sync::atomic::{AtomicU32, Ordering::Relaxed};
@@ -67,6 +67,12 @@ impl Engine for Compiled {
         memtether_sys::program::prefetch(shadow::entry(start).as_ptr() as usize);
     }
 
+    fn bytes_moved(&self, from: Slot, to: Slot) {
+        if checks().has(Checks::UNINIT) {
+            uninit::move_block(from, to);
+        }
+    }
+
     fn around_sweep(&self) {
         strays::purge();
     }
@@ -79,6 +85,7 @@ impl Engine for Compiled {
 impl Host for Compiled {
     fn reserve(&self) -> Result<(), Errno> {
         shadow::reserve()?;
+        uninit::bits::choose_pattern();
         fences::start();
         memtether_checker::start(&Compiled, Some(layout::TABLE))?;
         thread::publish_offset();
@@ -124,6 +131,13 @@ impl Host for Compiled {
         }
         if memtether_races::has_threads() {
             races::block_made(slot.bytes());
+        }
+    }
+
+    #[inline(always)]
+    fn block_grew(&self, slot: Slot, kept: usize, is_zeroed: bool) {
+        if checks().has(Checks::UNINIT) {
+            uninit::begin_block(slot, kept, is_zeroed);
         }
     }
 

@@ -20,3 +20,4 @@ mod strays;
 mod thread;
 mod trampoline;
 mod undefined;
+mod uninit;

@@ -45,6 +45,7 @@ pub struct Rings {
 #[repr(C)]
 pub struct Node {
     address: usize,
+    era: usize,
     older: usize,
 }
 
@@ -180,7 +181,7 @@ impl Rings {
         let id = self.find_slot(cursor.get(), class, caller);
         cursor.set(id.after(1));
         let slot = Descriptor::of(id);
-        *node = Node { address: slot.start.get(), older: *newest };
+        *node = Node { address: slot.start.get(), era: thread::era().get(), older: *newest };
         *newest = core::ptr::from_mut(node) as usize;
         slot.history.set(*newest);
         slot.detail.set(record);
@@ -222,7 +223,7 @@ fn release_orphans(slots: impl Iterator<Item = &'static Descriptor>, caller: Cal
 pub fn release_dynamic(newest: &mut usize, limit: usize) {
     while (1..limit).contains(newest) {
         // SAFETY: it was a node in the caller's frame. After `longjmp` it may hold anything, and then matches no slot.
-        let Node { address, older } = unsafe { (*newest as *const Node).read_volatile() };
+        let Node { address, older, .. } = unsafe { (*newest as *const Node).read_volatile() };
         let slot = Descriptor::of(shadow::block_at(address));
         let is_intact = slot.is_live() && anchor(slot) == *newest;
         if is_intact {

@@ -15,7 +15,7 @@ use memtether_sys::{Errno, PAGE, errno, maps::Maps, memory, once::Once};
 
 pub use layout::ADDRESS_MASK;
 
-pub const RANGE: Range<usize> = layout::VARIABLES..layout::TABLE_END;
+pub const RANGE: Range<usize> = layout::UNWRITTEN..layout::TABLE_END;
 /// How much memory one page of the shadow is about.
 const SPAN: usize = PAGE / size_of::<Id>() * GRANULE;
 
@@ -59,10 +59,12 @@ pub fn is_forbidden(address: usize) -> bool {
     reserved().iter().any(|part| part.contains(&address)) || space::range().contains(&address) && !is_for_blocks
 }
 
-/// Whether the instruction at an address has the shadow's start as its displacement.
+/// Whether the instruction at an address has the start of a shadow as its displacement.
 pub fn is_read_by(instruction: usize) -> bool {
     let longest_lookup = memtether_sys::program::read_word(instruction).unwrap_or_default().to_le_bytes();
-    longest_lookup.windows(4).any(|bytes| bytes == (layout::TABLE as u32).to_le_bytes())
+    longest_lookup
+        .windows(4)
+        .any(|bytes| [layout::TABLE, layout::UNWRITTEN].iter().any(|&it| bytes == (it as u32).to_le_bytes()))
 }
 
 pub fn strays_are_ambiguous() -> &'static AtomicU8 {
@@ -155,6 +157,9 @@ pub fn fill_for_slots(slots: Range<usize>, slot_size: usize, first: Id) {
     };
     let region = slots.start / space::REGION * space::REGION;
     memory::fill_densely(addresses(region..region + space::REGION), addresses(slots.clone()));
+    let bits =
+        |range: Range<usize>| crate::uninit::bits::location(range.start)..crate::uninit::bits::location(range.end);
+    memory::fill_densely(bits(region..region + space::REGION), bits(slots.clone()));
     memory::populate(addresses(slots.clone()));
     for (start, index) in slots.step_by(slot_size).zip(0..) {
         fill(start..start + slot_size, first.after(index));

@@ -14,6 +14,9 @@ use memtether_native::thread as shared;
 
 pub use shared::is_running;
 
+/// It is unlike anything that a frame would hold by chance.
+pub const FIRST_ERA: usize = 0x3c9e_51d7_0000_0000;
+
 // Initial-exec, and so at one offset from every thread's pointer. It must stay tiny, or a late `dlopen` fails.
 global_asm!(
     ".pushsection .tdata, \"awT\", @progbits",
@@ -23,8 +26,12 @@ global_asm!(
     "memtether_thread:",
     ".fill {classes}, 4, {no_slot}",
     ".zero {races}",
+    ".quad {first_era}",
+    ".fill {hand_overs}, 1, 0xff",
     ".popsection",
     races = const size_of::<crate::races::Local>(),
+    first_era = const FIRST_ERA,
+    hand_overs = const field::SIZE - field::HAND_OVERS,
     classes = const CLASSES,
     no_slot = const Id::NO_SLOT.0,
 );
@@ -33,6 +40,8 @@ global_asm!(
 struct Local {
     cursors: [Cell<Id>; CLASSES],
     races: crate::races::Local,
+    era: Cell<usize>,
+    hand_overs: [u8; field::SIZE - field::HAND_OVERS],
 }
 
 const _: () = assert!(size_of::<Local>() == field::SIZE && core::mem::offset_of!(Local, races) == field::RACE_KEY);
@@ -42,6 +51,7 @@ const _: () = assert!(size_of::<Local>() == field::SIZE && core::mem::offset_of!
 pub struct State {
     shared: shared::State,
     pub locals: locals::Rings,
+    pub births: crate::uninit::exposure::Births,
     /// A block that a pointer seemed to belong to, and the block that it was last found to belong to.
     pub last_excuse: Cell<(Id, Id)>,
     /// What its registered thread-local variables span.
@@ -88,6 +98,11 @@ pub fn pointer() -> usize {
 
 pub fn cursors() -> &'static [Cell<Id>; CLASSES] {
     &local().cursors
+}
+
+#[inline]
+pub fn era() -> &'static Cell<usize> {
+    &local().era
 }
 
 pub fn new_state() -> &'static shared::State {

@@ -8,6 +8,7 @@ mod walk;
 pub use depot::StackId;
 pub(crate) use memo::Memo;
 pub(crate) use rules::forget_rules;
+pub use rules::function_around;
 pub use walk::{Caller, callers};
 
 use crate::allocation::Function;

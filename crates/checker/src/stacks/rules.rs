@@ -3,7 +3,8 @@
 use crate::modules::{self, Module};
 use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use gimli::{
-    BaseAddresses, CfaRule, EhFrame, EhFrameHdr, LittleEndian, RegisterRule, UnwindContext, UnwindSection, X86_64,
+    BaseAddresses, CfaRule, EhFrame, EhFrameHdr, FrameDescriptionEntry, LittleEndian, RegisterRule, UnwindContext,
+    UnwindSection, X86_64,
 };
 
 const CACHE_SIZE: usize = 1 << 13;
@@ -102,7 +103,15 @@ fn learn(address: usize) -> Rule {
     rule
 }
 
-fn read(module: &Module, address: usize) -> Option<Rule> {
+/// The start of the function that has this address.
+pub fn function_around(address: usize) -> Option<usize> {
+    let mut modules = modules::open();
+    memtether_sys::stack::on_spare(|| Some(find(modules.at(address)?, address)?.2.initial_address() as usize))
+}
+
+type Bytes = gimli::EndianSlice<'static, LittleEndian>;
+
+fn find(module: &Module, address: usize) -> Option<(EhFrame<Bytes>, BaseAddresses, FrameDescriptionEntry<Bytes>)> {
     let (header_start, segment) = module.unwind_tables.clone()?;
     // A library that was unloaded without our knowledge is still listed.
     if ![header_start, segment.end - 1].into_iter().all(memtether_sys::program::is_readable) {
@@ -119,6 +128,11 @@ fn read(module: &Module, address: usize) -> Option<Rule> {
     let frames_start = header.eh_frame_ptr().direct().ok()?;
     let (frames, bases) = (EhFrame::new(from(frames_start as usize)?, LittleEndian), bases.set_eh_frame(frames_start));
     let entry = header.table()?.fde_for_address(&frames, &bases, address as u64, EhFrame::cie_from_offset).ok()?;
+    Some((frames, bases, entry))
+}
+
+fn read(module: &Module, address: usize) -> Option<Rule> {
+    let (frames, bases, entry) = find(module, address)?;
     if entry.is_signal_trampoline() {
         return Some(Rule::Signal);
     }

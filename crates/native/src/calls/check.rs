@@ -139,7 +139,8 @@ impl Program for Intercepted {
         if host().checks_only_calls()
             && let Some((slot, word)) = fresh::first_in(address as usize..address.saturating_add(length) as usize)
         {
-            thread::with(|state| self.0.report_unwritten(&state.checker, argument, slot, word));
+            let origin = || Block::at(word).map(|block| block.describe());
+            thread::with(|state| self.0.report_unwritten(&state.checker, argument, word - slot.start(), origin));
         }
     }
 

@@ -17,6 +17,7 @@ pub fn allocate(caller: Caller, function: Function, size: usize, alignment: usiz
         |state| Call { thread: &state.checker, caller, function }.allocate(size, alignment),
     )
     .inspect(|&slot| host().block_made(slot))
+    .inspect(|&slot| host().block_grew(slot, 0, function == Function::Calloc))
     .map_or(0, Slot::start)
 }
 
@@ -79,12 +80,14 @@ fn resize_block(caller: Caller, address: usize, size: usize) -> usize {
             old.inspect(|&old| host().block_made(old));
             or_no_memory(0)
         }
-        Resized::InPlace { slot, .. } => {
+        Resized::InPlace { slot, old_size } => {
             host().block_made(slot);
+            host().block_grew(slot, old_size.min(size), false);
             slot.start()
         }
         Resized::Moved { slot, from } => {
             host().block_made(slot);
+            host().block_grew(slot, from.len().min(size), false);
             host().block_moved(from.start..from.start + from.len().min(size), slot.start());
             slot.start()
         }

@@ -1,7 +1,8 @@
 //! Turns masked and gathering vector accesses into the bytes that their enabled lanes touch.
 
+use crate::pointers::holds_pointers;
 use crate::unit::Unit;
-use memtether_llvm::{Opcode, Predicate, Type, TypeKind, Value};
+use memtether_llvm::{Opcode, Predicate, TypeKind, Value};
 
 /// Bytes whose number is known only at run time, and may be zero.
 pub struct Span {
@@ -46,10 +47,6 @@ const INTRINSICS: &[(&str, Layout, Data, Mask)] = &[
     ("x86.avx512.mask.scatter", Layout::Indexed(2), Some(3), None),
     ("x86.avx512.mask.pmov", Layout::InPlace, Some(1), Some(2)),
 ];
-
-fn holds_pointers(ty: Type) -> bool {
-    ty.is_pointer() || ty.kind() == TypeKind::Vector && ty.element().is_pointer()
-}
 
 /// Builds, before the call, what it touches. Gives `None` if it is no such access.
 pub fn spans(unit: &Unit, call: Value) -> Option<Vec<Span>> {

@@ -9,6 +9,8 @@ mod offsets;
 mod owners;
 mod sites;
 
+pub use sites::{as_memory_call, releases};
+
 use crate::cfg::Cfg;
 use crate::globals::Globals;
 use crate::guards::{Conditions, Guards};

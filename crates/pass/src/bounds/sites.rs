@@ -180,7 +180,7 @@ fn pointer_behind(integer: Value, depth: u32) -> Option<Value> {
 }
 
 /// Whether all that a contract asks is that its first two arguments have room for the third.
-fn as_memory_call(contract: Contract<'static>) -> Option<MemoryCall> {
+pub fn as_memory_call(contract: Contract<'static>) -> Option<MemoryCall> {
     let is_third = |size: memtether_contracts::Expr| size.node() == Node::Parameter(2);
     let mut call = MemoryCall { contract, is_copy: false, must_not_overlap: false };
     let mut covered = [false; 2];
@@ -293,10 +293,8 @@ impl Finder<'_> {
                 None => passed.push((argument, Destination::Argument(index))),
             }
         }
-        let releases =
-            call.callee().is_some_and(|it| it.is_declaration() && RELEASING.iter().any(|name| is_named(it, name)));
         match contract {
-            _ if releases => {}
+            _ if releases(call) => {}
             Some(contract) => {
                 self.add(call, as_memory_call(contract).map_or(Need::Library(contract), Need::MemoryCall))
             }
@@ -330,6 +328,10 @@ impl Finder<'_> {
         }
         self.now.moves.events += 1;
     }
+}
+
+pub fn releases(call: Value) -> bool {
+    call.callee().is_some_and(|it| it.is_declaration() && RELEASING.iter().any(|name| is_named(it, name)))
 }
 
 /// A mangled name matches by its start, which leaves out the parameters.

@@ -12,9 +12,10 @@ use crate::cfg::Cfg;
 use crate::guards::{Conditions, Guards};
 use crate::pointers::{ends_dynamic_locals, lifetime_marker};
 use crate::runtime::Entry;
+use crate::uninit;
 use crate::unit::{Unit, after, after_allocas};
-use memtether_abi::Id;
 use memtether_abi::layout::{descriptor, locals, thread};
+use memtether_abi::{Checks, Id};
 use memtether_finding::Segment;
 use memtether_llvm::{Opcode, Place, Predicate, Value};
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -77,8 +78,10 @@ fn only_marks_the_stack(unit: &Unit, storage: Value, size: u64) -> bool {
     let is_idle = |user: Value| reach::reach_of_use(unit, storage, user) == Some(0);
     let is_measured = |user: Value| user.opcode() == Opcode::PtrToInt;
     let is_accessed = |user: Value| reach::reach_of_use(unit, storage, user).is_some_and(|reach| reach <= size);
+    let is_marker = |user: Value| user.opcode() == Opcode::Store && uninit::marked_local(user.operand(0)).is_some();
     size <= 8
-        && (storage.users().all(|user| is_idle(user) || is_kept(user) || is_measured(user))
+        && storage.users().any(|user| is_kept(user) || is_measured(user))
+        && (storage.users().all(|user| is_idle(user) || is_kept(user) || is_measured(user) || is_marker(user))
             || storage.users().all(|user| is_accessed(user) || is_measured(user)))
 }
 
@@ -119,10 +122,12 @@ pub fn move_off_stack(unit: &Unit, function: Value, cfg: &Cfg, guards: &mut Guar
     for (alloca, size) in fixed.into_iter().filter_map(|alloca| Some((alloca, fixed_size(alloca)?))) {
         let is_exposed = is_exposed(unit, alloca, size);
         // Only the optimiser makes a direct use of a variable outside its scope.
-        if is_exposed || unit.optimizes {
+        let must_move =
+            is_exposed || uninit::must_leave_the_stack(unit, alloca) && !only_marks_the_stack(unit, alloca, size);
+        if must_move || unit.optimizes {
             let mut scope = Scope::of(cfg, &positions, alloca, trusts_markers);
             scope.is_bracketed &= !returns_twice;
-            plans.extend((is_exposed || scope.is_outlived).then_some((alloca, size, scope)));
+            plans.extend((must_move || scope.is_outlived).then_some((alloca, size, scope)));
         }
     }
     // Nothing that is erased below may be the place to build at.
@@ -147,6 +152,10 @@ impl Mover<'_, '_> {
         let address = unit.read(unit.pointer, unit.descriptor_field(id, descriptor::START));
         // Volatile, as link-time optimisation cannot tell that the runtime reads these.
         unit.write(address, anchor).volatile();
+        if unit.checks.has(Checks::UNINIT) {
+            let era = unit.read(unit.word, unit.thread_field(thread::ERA));
+            unit.write(era, unit.at_offset(anchor, locals::BIRTH as i64)).volatile();
+        }
         unit.write(anchor, unit.descriptor_field(id, descriptor::ANCHOR)).volatile();
         unit.write(record, unit.descriptor_field(id, descriptor::RECORD)).volatile();
         (address, id)
@@ -160,7 +169,7 @@ impl Mover<'_, '_> {
         let unit = self.unit;
         let Some(class) = locals::class_of(size as usize, alloca.alignment() as usize) else { return };
         let (record, anchor) =
-            (unit.variable_record(alloca, Segment::Stack, size), unit.frame_slot(self.function, unit.pointer));
+            (unit.variable_record(alloca, Segment::Stack, size), unit.frame_slot(self.function, unit.word.array(2)));
         unit.before(if scope.is_bracketed { scope.starts[0] } else { function_start });
         let (address, id) = self.take_slot(class, record, anchor);
         let end = || unit.at_offset(address, size as i64);
@@ -203,7 +212,7 @@ impl Mover<'_, '_> {
                 unit.scaled(unit.to_word(alloca.operand(0)), unit.module.size_of(alloca.allocated_type()) as i64);
             // In the entry block, a constant count would make the node a part of the fixed frame.
             let one = unit.freeze(unit.small_number(1));
-            let (node, record) = (unit.alloca(unit.pointer.array(2)), unit.variable_record(alloca, Segment::Stack, 0));
+            let (node, record) = (unit.alloca(unit.pointer.array(3)), unit.variable_record(alloca, Segment::Stack, 0));
             node.set_operand(0, one);
             let address = unit.ask(Entry::DynamicLocal, &[node, newest, size, unit.number(alloca.alignment()), record]);
             replace(unit, alloca, address, node);

@@ -33,10 +33,13 @@ pub fn run(unit: &Unit) {
         checked.iter().for_each(|&function| pins::pin_locals_that_may_be_outlived(unit, function));
     }
     extents::check(unit, &checked);
+    let too_early = crate::optimized::runs_before_the_runtime(unit);
+    let functions: Vec<_> = unit.functions().into_iter().filter(|it| !too_early.contains(it)).collect();
     if unit.checks.has(Checks::LEAK) {
-        let too_early = crate::optimized::runs_before_the_runtime(unit);
-        let functions: Vec<_> = unit.functions().into_iter().filter(|it| !too_early.contains(it)).collect();
         crate::leaks::follow_variables(unit, &functions);
+    }
+    if unit.checks.has(Checks::UNINIT) {
+        functions.iter().for_each(|&function| crate::uninit::mark_locals(unit, function));
     }
 }
 

@@ -5,7 +5,7 @@ mod strict;
 
 use crate::judge::Pointer;
 use crate::trampoline::slow_paths;
-use crate::{host, thread};
+use crate::{host, thread, uninit};
 use alloc::{format, vec};
 use memtether_abi::{Bytes, Checks, Id, operation};
 use memtether_checker::block::Block;
@@ -46,6 +46,11 @@ fn is_out_of_bounds(address: usize) -> bool {
 fn report_operation(record: usize, values: [u128; 3], caller: Caller) {
     // SAFETY: the check is the first byte after the length.
     let is = |check: Check| unsafe { *(record as *const u8).add(2) } == check as u8;
+    // What an unwritten value would do is down to our pattern. Its use is a finding of its own.
+    let is_unwritten = |&value: &u128| uninit::is_from_pattern(value, is(Check::InvalidValue) && value <= 0xff);
+    if host::checks().has(Checks::UNINIT) && values.iter().any(is_unwritten) {
+        return;
+    }
     let kind = if is(Check::NullArgument) { Kind::NullDereference } else { Kind::UndefinedBehavior };
     let kind = if is(Check::Index) { Kind::OutOfBounds } else { kind };
     report(kind, caller, |finding| finding.event = Event::Undefined { operation: operation_at(record), values });

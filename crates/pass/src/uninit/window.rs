@@ -1,0 +1,96 @@
+//! The bits that say which of some bytes in memory are unwritten.
+
+use crate::unit::Unit;
+use memtether_abi::layout::{self, thread};
+use memtether_llvm::{Predicate, Type, Value};
+
+/// The most bytes that one window covers.
+pub const WIDEST: u64 = 120;
+
+#[derive(Clone, Copy)]
+pub struct Window {
+    pub pointer: Value,
+    pub size: u64,
+    /// What the program has promised of the pointer.
+    pub alignment: u64,
+    /// How far into an aligned word the pointer is, if that is known now.
+    pub phase: Option<u64>,
+}
+
+impl Window {
+    /// A bit for each byte, the first lowest.
+    pub fn all(self) -> u128 {
+        (1 << self.size) - 1
+    }
+
+    /// How many bits it may reach over, counted from the start of the first word.
+    fn reach(self) -> u64 {
+        self.size + self.phase.unwrap_or(8 - self.alignment.min(8))
+    }
+
+    fn ty(self, unit: &Unit) -> Type {
+        unit.module.integer(self.reach().next_power_of_two().max(8))
+    }
+
+    fn address(self, unit: &Unit) -> Value {
+        unit.in_table(layout::UNWRITTEN, unit.lshr(unit.to_word(self.pointer), unit.number(3)))
+    }
+
+    fn read(self, unit: &Unit) -> Value {
+        unit.read(self.ty(unit), self.address(unit)).aligned(1)
+    }
+
+    /// Builds `bytes`, which has a bit for each, as it lies in the window.
+    fn mask(self, unit: &Unit, bytes: u128) -> Value {
+        let ty = self.ty(unit);
+        let phase = match self.phase {
+            Some(phase) => ty.constant(phase as i64),
+            None => unit.resize(unit.and(unit.to_word(self.pointer), unit.number(7)), ty),
+        };
+        unit.shl(ty.wide_constant(bytes), phase)
+    }
+
+    /// Builds the window's own bits, where they lie.
+    pub fn unwritten(self, unit: &Unit) -> Value {
+        unit.and(self.read(unit), self.mask(unit, self.all()))
+    }
+
+    /// Builds a quick test of some of the bytes. Without a phase, it also holds if one of their neighbours is unwritten.
+    pub fn doubt(self, unit: &Unit, bytes: u128) -> Value {
+        let ty = self.ty(unit);
+        let mask = match self.phase {
+            Some(_) => self.mask(unit, bytes),
+            None => ty.wide_constant((1 << self.reach()) - 1),
+        };
+        unit.compare(unit.and(self.read(unit), mask), Predicate::NotEqual, ty.zero())
+    }
+
+    /// Makes the bytes `covered` written, apart from those that are `unwritten`.
+    pub fn update(self, unit: &Unit, covered: u128, unwritten: u128) {
+        let kept = unit.and(self.read(unit), unit.xor(self.mask(unit, covered), self.ty(unit).all_ones()));
+        self.write(unit, if unwritten == 0 { kept } else { unit.or(kept, self.mask(unit, unwritten)) });
+        // A pointer that breaks its promise has had the wrong bits cleared, which is no worse than a foreign write.
+        let promised = if self.phase.is_some() { 8 } else { self.alignment.min(8) };
+        if promised > 1 {
+            let start = unit.plus(unit.to_word(self.pointer), -(self.phase.unwrap_or(0) as i64));
+            unit.note_foreign_writes(unit.and(start, unit.number(promised - 1)));
+        }
+    }
+
+    /// Sets bits that [`Self::unwritten`] gave for a window of the same size and phase.
+    pub fn add(self, unit: &Unit, bits: Value) {
+        self.write(unit, unit.or(self.read(unit), bits));
+    }
+
+    fn write(self, unit: &Unit, bits: Value) {
+        unit.write(bits, self.address(unit)).aligned(1);
+    }
+}
+
+impl Unit {
+    /// Unless `count` is zero, says that memory may have been written with no change to its bits.
+    pub fn note_foreign_writes(&self, count: Value) {
+        let era = self.thread_field(thread::ERA);
+        self.write(self.add(self.read(self.word, era), count), era);
+    }
+}
