@@ -70,8 +70,8 @@ pub trait Host: Sync {
         true
     }
 
-    /// The program is freeing a block, from this stack.
-    fn block_freeing(&self, _slot: Slot, _stack: StackId) {}
+    /// The program is freeing a block, from this stack. `realloc` keeps some of its first bytes.
+    fn block_freeing(&self, _slot: Slot, _kept: usize, _stack: StackId) {}
 
     /// `realloc` has moved these bytes, and freed their block.
     fn block_moved(&self, _from: Range<usize>, _to: usize) {}

@@ -31,15 +31,14 @@ options! {
     leaks: Leaks = Leaks::Definite,
     /// Also report each library call whose result says that it failed.
     failed_calls: bool = false,
-    /// What `run` does with the program. `threads` looks for races, `cache` and `heap` profile it, and `none` only
-    /// translates it. On the command line, a path names a tool of your own.
     /// Report the new leaks whenever the process gets this signal, such as `USR2`.
     leak_signal: Option<Signal> = None,
     /// Report the new leaks each time that this many seconds have passed.
     leak_interval: Option<u32> = None,
     /// At exit, report the descriptors that were opened and not closed.
     open_descriptors: bool = false,
-    /// What `run` does with the program. `none` only translates it.
+    /// What `run` does with the program. `threads` looks for races, `cache` and `heap` profile it, and `none` only
+    /// translates it. On the command line, a path names a tool of your own.
     tool: ToolName = ToolName::Memory,
     /// Where a profiler writes its file. `%p` stands for the process id.
     out_file: Option<String> = None,

@@ -157,9 +157,9 @@ impl Host for Compiled {
     }
 
     #[inline]
-    fn block_freeing(&self, slot: Slot, stack: StackId) {
+    fn block_freeing(&self, slot: Slot, kept: usize, stack: StackId) {
         if self.checks_leaks() {
-            stamps::holder_freed(slot, stack);
+            stamps::holder_freed(slot, kept, stack);
         }
     }
 

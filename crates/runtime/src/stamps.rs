@@ -46,9 +46,10 @@ extern "C" fn __memtether_all_out_of_scope(start: usize, size: usize) {
 }
 
 #[inline]
-pub fn holder_freed(holder: Slot, stack: StackId) {
+pub fn holder_freed(holder: Slot, kept: usize, stack: StackId) {
     if !holder.flags().has(Flags::GUARDED) {
-        stamp_all(holder.bytes(), Stamp { how: Dropped::HolderFreed, place: stack.0 as usize });
+        let freed = holder.start() + kept / WORD * WORD..holder.bytes().end;
+        stamp_all(freed, Stamp { how: Dropped::HolderFreed, place: stack.0 as usize });
     }
 }
 

@@ -40,6 +40,13 @@ pub struct Running {
     pub registers: Vec<usize>,
 }
 
+/// A thread that a signal stopped. Its `registers` are the general ones.
+pub struct Interrupted {
+    pub thread: Running,
+    pub instruction: usize,
+    pub vectors: Vec<usize>,
+}
+
 /// What a signal carries a pointer to. It is freed only once the thread has answered, as a signal may come at any time.
 #[derive(Default)]
 struct Request {
@@ -155,15 +162,16 @@ fn resumption(number: u32, second: usize, fourth: usize, round: u32) -> Option<u
 }
 
 impl Stopped {
-    pub fn running(&self) -> impl Iterator<Item = Running> {
+    pub fn running(&self) -> impl Iterator<Item = Interrupted> {
         self.0.iter().filter(|it| it.1.context.load(Acquire) != 0).map(|(_, request)| {
             // SAFETY: the thread waits in the handler, so the kernel's frame and the vector state in it are there.
             let word = |at: usize| unsafe { program::word(at) };
             let context = |index: usize| word(request.context.load(Relaxed) + index * 8);
             let vectors = context(VECTORS);
             let vectors = vectors + XMM..vectors + (word(vectors + STATE_SIZE) as u32 as usize).max(STATE_SIZE);
-            let registers = REGISTERS.map(context).chain(vectors.step_by(8).map(word)).collect();
-            Running { thread_pointer: request.thread_pointer.load(Relaxed), stack_pointer: context(RSP), registers }
+            let (thread_pointer, registers) = (request.thread_pointer.load(Relaxed), REGISTERS.map(context).collect());
+            let thread = Running { thread_pointer, stack_pointer: context(RSP), registers };
+            Interrupted { thread, instruction: context(RIP), vectors: vectors.step_by(8).map(word).collect() }
         })
     }
 }

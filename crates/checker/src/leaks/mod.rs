@@ -120,8 +120,9 @@ fn find(threads: Threads, wanted: Leaks) -> Result<Groups, &'static str> {
     if wanted <= Leaks::Definite && !has_pieces && graph.unreached().next().is_none() {
         return Ok(sort(graph, Default::default(), is_final));
     }
+    let libc = crate::modules::open().named(&[b"libc.so"]);
     let others = memtether_sys::threads::stop_others().ok_or("a thread could not be stopped")?;
-    all.extend(others.running().map(threads::see_through_allocator).map(threads::with_stack));
+    all.extend(others.running().map(|it| threads::with_hidden_words(it, &libc)).map(threads::with_stack));
     Ok(trace(&all))
 }
 

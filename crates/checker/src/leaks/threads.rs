@@ -5,7 +5,7 @@ use crate::descriptor;
 use alloc::{collections::BTreeMap, vec::Vec};
 use core::ops::Range;
 use memtether_sys::lock::{Lock, RawLock};
-use memtether_sys::{PAGE, maps::Maps, process, program};
+use memtether_sys::{PAGE, maps::Maps, process, program, threads::Interrupted};
 
 /// Offsets from a thread pointer, in glibc's `struct pthread`: its links in a list of stacks, and the thread's id.
 const LINKS: usize = 704;
@@ -14,6 +14,7 @@ const THREAD_ID: usize = LINKS + 16;
 const RED_ZONE: usize = 128;
 /// The allocator's frames take less than this.
 const ALLOCATOR_FRAMES: usize = 2048;
+const SYSTEM_CALL: [u8; 2] = [0x0f, 0x05];
 
 static KNOWN: Lock<Known> = Lock::new(Known { stacks: BTreeMap::new(), held: Vec::new() });
 
@@ -54,8 +55,17 @@ pub fn with_stack(thread: Running) -> (Running, Range<usize>) {
 }
 
 /// A thread that a signal stopped may be in a leaf function, or hold only the descriptor of a block that it is making
-/// or freeing.
-pub fn see_through_allocator(mut thread: Running) -> Running {
+/// or freeing. One that waits in `libc` does neither, and has only leftovers in its vector registers.
+pub fn with_hidden_words(
+    Interrupted { mut thread, instruction, vectors }: Interrupted,
+    libc: &[Range<usize>],
+) -> Running {
+    let mut around = [0; 4];
+    program::read(instruction - SYSTEM_CALL.len(), &mut around);
+    if around.as_chunks().0.contains(&SYSTEM_CALL) && libc.iter().any(|code| code.contains(&instruction)) {
+        return thread;
+    }
+    thread.registers.extend(vectors);
     thread.stack_pointer -= RED_ZONE;
     let mut frames = [0; ALLOCATOR_FRAMES];
     let count = program::read(thread.stack_pointer, &mut frames);

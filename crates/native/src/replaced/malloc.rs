@@ -35,7 +35,7 @@ pub fn release(caller: Caller, function: Function, address: usize, sized: Option
                 if let Some(slot) = call.check_release(address, sized) {
                     host().block_ending(slot, caller);
                     let stack = call.stack();
-                    host().block_freeing(slot, stack);
+                    host().block_freeing(slot, 0, stack);
                     call.release(slot, stack);
                 }
             },
@@ -72,7 +72,9 @@ fn resize_block(caller: Caller, address: usize, size: usize) -> usize {
     let old = heap::slot_at(address).filter(|slot| slot.is_live() && slot.start() == address);
     old.inspect(|&old| host().block_ending(old, caller));
     match thread::with(|state| {
-        Call { thread: &state.checker, caller, function: Function::Realloc }.reallocate(address, size)
+        let call = Call { thread: &state.checker, caller, function: Function::Realloc };
+        old.filter(|old| size < old.size()).inspect(|&old| host().block_freeing(old, size, call.stack()));
+        call.reallocate(address, size)
     }) {
         // After a bad release, the program can still go on with a new block.
         Resized::Failed if old.is_none() => resize(caller, 0, size),

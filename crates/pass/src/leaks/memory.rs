@@ -42,6 +42,9 @@ impl Overwrites {
     /// Call while locals are still on the stack.
     pub fn find(unit: &Unit, cfg: &Cfg) -> Self {
         let mut found = Vec::new();
+        if super::is_standard_library(cfg.nodes[0].block.function().name()) {
+            return Self(found);
+        }
         for node in &cfg.nodes {
             // Blocks that this basic block has made and told nothing of, and their slots that it has written.
             let (mut untold, mut written) = (FxHashSet::default(), FxHashSet::default());
