@@ -1,0 +1,87 @@
+"""The projects, and how each builds and tests itself.
+
+A script runs in the unpacked source with `$CC`, `$CXX` and `$JOBS` set. `$RUN` goes before the programs under test.
+Tests that would look up a host's name are left out.
+"""
+
+from dataclasses import dataclass
+
+SUITE = "bookworm"
+
+
+@dataclass(frozen=True)
+class Project:
+    name: str
+    """That of Debian's source package."""
+    version: str
+    """Upstream's."""
+    build: str
+    test: str
+
+
+def cmake(flags: str, targets: str = "all") -> str:
+    return f"cmake -B out -G Ninja {flags}; ninja -C out -j$JOBS {targets}"
+
+
+def each(programs: str) -> str:
+    return f"for program in {programs}; do $RUN $program; done"
+
+
+OPTIMISED = "-DCMAKE_BUILD_TYPE=RelWithDebInfo"
+APR_TESTS = """atomic dir dso dup encode env escape file filecopy fileinfo flock fmt fnmatch getopt globalmutex hash
+    ipsub lock cond mmap names oc path pipe pools proc procmutex rand shm skiplist str strnatcmp table temp thread time
+    ud user vsn""".split()
+FMT_TESTS = [f"{name}-test" for name in "chrono core format format-impl os printf ranges".split()]
+LEVELDB_TESTS = [f"{name}_test" for name in "arena c cache corruption env_posix log recovery skiplist table".split()]
+RE2_TESTS = [f"{name}_test" for name in "compile filtered_re2 parse re2 re2_arg search set simplify".split()]
+
+PROJECTS = (
+    Project(
+        "apr",
+        "1.7.2",
+        "./configure; make -j$JOBS; make -C test -j$JOBS",
+        "cd test; LD_LIBRARY_PATH=../.libs:.libs $RUN .libs/testall " + " ".join(f"test{name}" for name in APR_TESTS),
+    ),
+    Project("libjpeg-turbo", "2.1.5", cmake(f"{OPTIMISED} -DENABLE_STATIC=OFF"), "$RUN ctest --test-dir out -j$JOBS"),
+    Project(
+        "memcached",
+        "1.6.18",
+        "./configure --disable-coverage --disable-docs CFLAGS='-O2 -w'; make -j$JOBS memcached-debug testapp timedrun",
+        "$RUN ./testapp; $RUN prove -j$JOBS $(ls t/*.t | grep -v 00-startup)",
+    ),
+    Project(
+        "pcre2",
+        "10.42",
+        cmake(f"{OPTIMISED} -DPCRE2_SUPPORT_JIT=ON"),
+        "$RUN ctest --test-dir out -j$JOBS --output-on-failure",
+    ),
+    Project(
+        "perl",
+        "5.36.0",
+        './Configure -des -Dcc="$CC" -Doptimize=-O1 -Dusethreads; make -j$JOBS test_prep',
+        "cd t; PERL_DESTRUCT_LEVEL=2 TEST_JOBS=$JOBS $RUN ./perl harness base/*.t cmd/*.t comp/*.t mro/*.t op/*.t",
+    ),
+    Project("sed", "4.9", "./configure; make -j$JOBS", "$RUN make -j$JOBS check"),
+    Project(
+        "fmtlib",
+        "9.1.0",
+        cmake("-DCMAKE_BUILD_TYPE=Debug -DCMAKE_CXX_STANDARD=17", " ".join(FMT_TESTS)),
+        each(" ".join(f"out/bin/{name}" for name in FMT_TESTS)),
+    ),
+    Project(
+        "leveldb",
+        "1.23",
+        cmake(f"{OPTIMISED} -DLEVELDB_BUILD_BENCHMARKS=OFF -DCMAKE_CXX_STANDARD=17", " ".join(LEVELDB_TESTS)),
+        "export TEST_TMPDIR=$PWD/out; " + each(" ".join(f"out/{name}" for name in LEVELDB_TESTS)),
+    ),
+    Project("libjsoncpp", "1.9.5", "meson setup out; ninja -C out -j$JOBS", each("out/jsoncpp_test")),
+    Project("ninja-build", "1.11.1", cmake(OPTIMISED, "ninja_test"), "cd out; $RUN ./ninja_test"),
+    Project("pugixml", "1.13", "make -j$JOBS BUILD=out CXXFLAGS=-O1", each("out/test")),
+    Project(
+        "re2",
+        "20220601",
+        cmake(OPTIMISED, " ".join(RE2_TESTS)),
+        each(" ".join(f"out/{name}" for name in RE2_TESTS)),
+    ),
+    Project("tinyxml2", "9.0.0", "make -j$JOBS xmltest CXXFLAGS=-O3; mkdir -p resources/out", each("./xmltest")),
+)
