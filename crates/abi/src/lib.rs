@@ -115,7 +115,7 @@ pub enum Usage {
     Argument,
 }
 
-/// Where an unwritten value came from. With none of these bits it is an address, or zero if it is not known.
+/// Where an unwritten value came from. With none of these bits it is a disguised address, or zero if it is not known.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[repr(transparent)]
 pub struct Origin(pub usize);
@@ -125,6 +125,12 @@ impl Origin {
     pub const VARIABLE: usize = 1 << 63;
     /// Added to a heap block's allocation stack, with its size above that.
     pub const HEAP: usize = 1 << 62;
+    /// These bits of an address are flipped, or it would keep its block from being a leak.
+    pub const DISGUISE: usize = layout::ADDRESS_MASK;
+
+    pub const fn at(address: usize) -> Self {
+        Self((address & layout::ADDRESS_MASK) ^ Self::DISGUISE)
+    }
 }
 
 /// It stands 16 bytes before each function that is checked for unwritten values.

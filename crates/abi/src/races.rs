@@ -16,7 +16,7 @@ use core::ops::Range;
 pub const GRANULE: usize = 8;
 pub const CHUNK_BITS: u32 = 30;
 /// For each chunk of memory, the distance to its filters.
-pub const TABLE: Range<usize> = 0x7f00_0000..0x7f00_0000 + (size_of::<usize>() << (ADDRESS_BITS - CHUNK_BITS));
+pub const TABLE: Range<usize> = 0x6f00_0000..0x6f00_0000 + (size_of::<usize>() << (ADDRESS_BITS - CHUNK_BITS));
 
 /// The bits of a filter or a key that name a thread and the time by its clock.
 pub const EPOCH: u64 = u64::MAX << 30;

@@ -107,15 +107,15 @@ impl<'a> Guards<'a> {
                 let tested = if is_copy { condition.operand(0) } else { condition };
                 unit.branch(tested, guard.slow, tail).set_metadata(unit.marks.weights, Some(rarely));
                 unit.erase(jump);
-                join = join.or(Some((head, tail)));
+                join = join.or(Some((condition, tail)));
             }
-            let Some((head, tail)) = join else { continue };
+            let Some((last_condition, tail)) = join else { continue };
             unit.at_end(guard.slow);
             unit.jump(tail);
             if let Some((stand_in, slow_value)) = guard.result {
                 unit.before(tail.first());
                 let phi = unit.phi(stand_in.ty());
-                phi.add_incoming(stand_in.operand(0), head);
+                phi.add_incoming(stand_in.operand(0), last_condition.block());
                 phi.add_incoming(slow_value, guard.slow);
                 stand_ins.push((stand_in, phi));
             }

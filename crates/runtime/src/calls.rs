@@ -123,7 +123,7 @@ impl Checked {
     #[inline(never)]
     fn judge_unwritten(&self, argument: usize, bytes: Range<usize>) {
         if let Some(address) = uninit::first_unwritten(bytes.clone()).filter(|_| self.is_the_librarys()) {
-            let origin = origins::describe(Origin(address));
+            let origin = origins::describe(Origin::at(address));
             let holder = Block::at(address).map_or(bytes.start, |block| block.descriptor.start.get());
             thread::with(|state| self.site.report_unwritten(&state.checker, argument, address - holder, || origin));
         }

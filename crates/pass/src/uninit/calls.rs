@@ -10,7 +10,7 @@ use crate::pointers::{holds_pointers, lifetime_marker};
 use crate::runtime::Entry;
 use crate::unit::{Unit, after, after_allocas};
 use memtether_abi::layout::{self, hand_over, thread};
-use memtether_abi::{CHECKED_FUNCTION, Usage};
+use memtether_abi::{CHECKED_FUNCTION, Origin, Usage};
 use memtether_contracts::Contract;
 use memtether_llvm::{Linkage, Opcode, Place, Predicate, Type, Value, ValueKind};
 use std::ffi::CString;
@@ -67,6 +67,11 @@ impl Callee {
 impl Unit {
     fn hand_over_field(&self, index: usize, field: usize) -> Value {
         self.thread_field(thread::HAND_OVERS + index * hand_over::SIZE + field)
+    }
+
+    /// It undoes itself.
+    pub(super) fn disguise(&self, address: Value) -> Value {
+        self.xor(self.to_word(address), self.number(Origin::DISGUISE))
     }
 
     fn withdraw(&self, index: usize) {
@@ -133,7 +138,10 @@ impl Tracker<'_> {
             guards.add(Conditions::of(unit, unit.is_handed_to(index, function)), || {
                 unit.withdraw(index);
                 let original = unit.read(unit.word, unit.hand_over_field(index, hand_over::ORIGIN));
-                unit.ask(Entry::CopyWritten, &[parameter, original, unit.number(unit.module.size_of(ty))]);
+                unit.ask(
+                    Entry::CopyWritten,
+                    &[parameter, unit.disguise(original), unit.number(unit.module.size_of(ty))],
+                );
             });
         }
     }
@@ -198,7 +206,7 @@ impl Tracker<'_> {
         if argument.ty().is_pointer() {
             if let Some(function) = receiver.filter(|_| call.has(Place::Parameter(index), unit.attributes.by_value)) {
                 unit.before(call);
-                unit.hand_over(index, function, None, argument);
+                unit.hand_over(index, function, None, unit.disguise(argument));
             }
             return;
         }

@@ -42,13 +42,26 @@ pub struct Flow<'a> {
     /// For each pointer, a block from which on it is known to be this far into an aligned word.
     phases: FxHashMap<Value, (BlockId, i64)>,
     locals: &'a Locals,
+    /// The locals that stay on the real stack, and have their shadows beside them.
+    pub simple: FxHashSet<Value>,
 }
 
 impl<'a> Flow<'a> {
     pub fn new(unit: &'a Unit, function: Value, cfg: &'a Cfg, locals: &'a Locals) -> Self {
         let (points, vouchers, suspects, phases) = Default::default();
-        let mut flow =
-            Self { unit, cfg, instructions: Vec::new(), uses: Vec::new(), points, vouchers, suspects, phases, locals };
+        let simple = function.entry().instructions().filter(|&it| super::markers::is_simple(it)).collect();
+        let mut flow = Self {
+            unit,
+            cfg,
+            instructions: Vec::new(),
+            uses: Vec::new(),
+            points,
+            vouchers,
+            suspects,
+            phases,
+            locals,
+            simple,
+        };
         let mut version = 0;
         for &block in &cfg.by_dominance {
             version += 1;
@@ -176,7 +189,7 @@ impl<'a> Flow<'a> {
                 } else {
                     rules::propagates(self.unit, user) && !self.is_vouched_for(value, point)
                 };
-                if reaches && self.unit.shadow_type(user.ty()).is_some() && !self.unit.is_unchecked(user) {
+                if reaches && self.unit.shadow_type(user.ty()).is_some() {
                     self.suspects.insert(user);
                     pending.push(user);
                 }
@@ -201,7 +214,7 @@ impl<'a> Flow<'a> {
                     value.operand(0).ty().is_pointer()
                         && !value.is_atomic()
                         && !(base.kind() == ValueKind::Global && base.is_constant_global())
-                        && (is_pointer || base.opcode() != Opcode::Alloca || super::markers::is_simple(base))
+                        && (is_pointer || base.opcode() != Opcode::Alloca || self.simple.contains(&base))
                 }
                 Opcode::IntToPtr => !value.users().all(|user| user.is_instruction() && unit.is_unchecked(user)),
                 Opcode::ExtractValue | Opcode::ExtractElement => is_pointer,

@@ -88,6 +88,9 @@ pub fn marked_local(value: Value) -> Option<Value> {
 
 /// A local that is only ever loaded and stored whole, as most are without optimisation. Its shadow is kept beside it.
 pub fn is_simple(alloca: Value) -> bool {
+    if alloca.opcode() != Opcode::Alloca {
+        return false;
+    }
     let ty = alloca.allocated_type();
     let is_whole = |user: Value| match user.opcode() {
         Opcode::Load => user.ty() == ty,

@@ -55,11 +55,14 @@ impl Tracker<'_> {
         let value = Some(at.operand(0)).filter(|it| at.opcode() == Opcode::Store && !it.ty().is_pointer());
         let value = value.filter(|it| unit.shadow_type(it.ty()).is_some());
         if root(access.pointer).opcode() == Opcode::Alloca {
-            let is_simple = access.pointer.opcode() == Opcode::Alloca && markers::is_simple(access.pointer);
+            let is_simple = self.flow.simple.contains(&access.pointer);
             if let Some(value) = value.filter(|_| is_simple) {
                 let companion = self.companion(access.pointer);
                 let shadow = self.settle(guards, value, at, self.flow.point(at), companion.origin);
                 unit.write(shadow, companion.shadow);
+            } else if is_simple && at.operand(0).ty().is_pointer() && at.operand(0).is_instruction() {
+                unit.before(at);
+                unit.write(self.pointer_origin(at.operand(0)), self.companion(access.pointer).origin);
             }
             return;
         }

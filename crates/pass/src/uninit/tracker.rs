@@ -12,7 +12,6 @@ use crate::locals::Locals;
 use crate::runtime::Entry;
 use crate::unit::{Unit, after, after_allocas};
 use memtether_abi::{Origin, layout};
-use memtether_finding::Segment;
 use memtether_llvm::{Opcode, Predicate, Value};
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -238,9 +237,12 @@ impl<'a> Tracker<'a> {
         *self.companions.entry(local).or_insert_with(|| {
             let ty = unit.shadow_type(local.allocated_type()).expect("it is followed");
             let [shadow, origin] = [ty, unit.word].map(|ty| unit.frame_slot(function, ty));
-            unit.before(after_allocas(function));
-            unit.locate(None);
-            unit.write(ty.zero(), shadow);
+            unit.elsewhere(|| {
+                unit.before(after_allocas(function));
+                unit.locate(None);
+                unit.write(ty.zero(), shadow);
+                unit.write(unit.number(0), origin);
+            });
             Held { shadow, origin }
         })
     }
@@ -341,16 +343,15 @@ impl<'a> Tracker<'a> {
     }
 
     /// Where an unwritten pointer was loaded from, or the local that it plainly is.
-    fn pointer_origin(&self, pointer: Value) -> Value {
+    pub(super) fn pointer_origin(&mut self, pointer: Value) -> Value {
         let unit = self.unit;
-        let local = match pointer.opcode() {
-            Opcode::Load if pointer.operand(0).opcode() == Opcode::Alloca => {
-                Some(unit.variable_record(pointer.operand(0), Segment::Stack, 8))
+        match pointer.opcode() {
+            Opcode::Load if self.flow.simple.contains(&pointer.operand(0)) => {
+                unit.read(unit.word, self.companion(pointer.operand(0)).origin)
             }
-            Opcode::Load => return unit.to_word(pointer.operand(0)),
-            _ => marker_behind(pointer, 3),
-        };
-        local.map_or(unit.number(0), |record| self.variable_origin(record))
+            Opcode::Load if pointer.operand(0).ty().is_pointer() => unit.disguise(pointer.operand(0)),
+            _ => marker_behind(pointer, 3).map_or(unit.number(0), |record| self.variable_origin(record)),
+        }
     }
 }
 

@@ -132,6 +132,6 @@ extern "C" fn __msan_test_shadow(start: usize, size: usize) -> isize {
 #[inline(never)]
 extern "C" fn __msan_check_mem_is_initialized(start: usize, size: usize) {
     if let Some(address) = super::first_unwritten(start..start + size) {
-        report(Use::Buffer { offset: (address - start) as u64 }, Origin(address), caller());
+        report(Use::Buffer { offset: (address - start) as u64 }, Origin::at(address), caller());
     }
 }

@@ -60,7 +60,7 @@ fn weigh(word: usize) -> Option<Evidence> {
                 (0xff, *rotation.get_or_insert(own) == own)
             }
             _ => {
-                bits::of_word(word).store(0, Relaxed);
+                bits::of_word(word).store(suspects & intact_halves(contents), Relaxed);
                 return None;
             }
         };
@@ -68,6 +68,12 @@ fn weigh(word: usize) -> Option<Evidence> {
         evidence.orderly |= u8::from(is_orderly) << index;
     }
     Some(evidence)
+}
+
+/// A bit for each byte of the halves of a word that are still as they were filled.
+fn intact_halves(contents: usize) -> u8 {
+    let changed = contents ^ bits::pattern();
+    0x0f * u8::from(changed as u32 == 0) + 0xf0 * u8::from(changed >> 32 == 0)
 }
 
 fn heal(range: Range<usize>) {
@@ -80,10 +86,10 @@ fn heal(range: Range<usize>) {
 /// No `bool` that was written has a byte of the pattern.
 fn find_unwritten<T>(range: Range<usize>, is_bool: bool, mut visit: impl FnMut(usize, u8) -> Option<T>) -> Option<T> {
     bits::suspect_words(range.clone()).find_map(|word| {
-        let Some(Evidence { shadow, orderly }) = weigh(word) else {
+        let Evidence { shadow, orderly } = weigh(word).or_else(|| {
             heal(word..(word + HEALED_AHEAD).min((word + 1).next_multiple_of(PAGE)));
-            return None;
-        };
+            weigh(word)
+        })?;
         let wanted = bits::part_in(word, &range);
         let is_convincing =
             (orderly & wanted).count_ones() >= CONVINCING || is_bool && odd_bytes::get(range.start).is_none();
@@ -107,7 +113,7 @@ fn examine_load(address: usize, is_bool: bool, shadow: &mut [u8]) -> Option<Orig
         (shadow[at - address], first) = (bits, first.or(Some(at)));
         None
     });
-    first.map(|address| origins::resolve(Origin(address)))
+    first.map(|address| origins::resolve(Origin::at(address)))
 }
 
 /// Called just before the store.

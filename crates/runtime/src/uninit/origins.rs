@@ -45,7 +45,8 @@ pub fn note(address: usize, holder: Origin, new: Origin) {
 
 /// Turns an origin that is only an address into one that lasts.
 pub fn resolve(origin: Origin) -> Origin {
-    if origin.0 >= Origin::HEAP || origin.0 == 0 { origin } else { at(origin.0, of_block(origin.0)) }
+    let address = origin.0 ^ Origin::DISGUISE;
+    if origin.0 >= Origin::HEAP || origin.0 == 0 { origin } else { at(address, of_block(address)) }
 }
 
 pub fn describe(origin: Origin) -> Option<raw::Block> {
