@@ -58,7 +58,9 @@ fn unwatched(code: &mut Emitter, dirty: Variant) {
 fn check(code: &mut Emitter, dirty: Variant, is_suspect: bool) -> Option<Variant> {
     let instruction = code.instruction();
     let memory = match MemoryUse::of(instruction) {
-        MemoryUse::Plain(access) if !access.writes && is_surely_written(instruction) => MemoryUse::None,
+        MemoryUse::Plain(access) if only_loads(instruction, access) && is_surely_written(instruction) => {
+            MemoryUse::None
+        }
         memory => memory,
     };
     let usage = if dirty == 0 { RegisterUse::default() } else { RegisterUse::of(instruction) };
@@ -66,6 +68,9 @@ fn check(code: &mut Emitter, dirty: Variant, is_suspect: bool) -> Option<Variant
     let has_clean_address = effects::address_registers(instruction).all(|part| dirty & part.bit() == 0);
     match memory {
         MemoryUse::None if !touches_dirty => return Some(dirty & !usage.replaced),
+        MemoryUse::Plain(access) if !touches_dirty && loads_constant(code, access) => {
+            return Some(dirty & !usage.replaced);
+        }
         MemoryUse::Plain(_) if effects::reads_below_stack(instruction) => {
             code.hand_over(Step::run, Step::prepare(instruction, memory).as_argument());
             return None;
@@ -118,6 +123,17 @@ fn check_narrow_inputs(code: &mut Emitter, step: &Step, read: Variant, dirty: Va
 
 fn is_whole_store(instruction: &Instruction, access: Access) -> bool {
     !access.reads && !access.is_masked && instruction.mnemonic() != Mnemonic::Pop
+}
+
+fn only_loads(instruction: &Instruction, access: Access) -> bool {
+    !access.writes && instruction.mnemonic() != Mnemonic::Push
+}
+
+fn loads_constant(code: &Emitter, access: Access) -> bool {
+    let instruction = code.instruction();
+    only_loads(instruction, access)
+        && instruction.is_ip_rel_memory_operand()
+        && code.reader().is_constant(instruction.ip_rel_memory_address() as usize)
 }
 
 /// Loads that are not worth a check, or must not have one.

@@ -74,6 +74,11 @@ impl Reader<'_> {
         Some((pc..next.end, region))
     }
 
+    /// Whether an address is in a part of a file that is mapped read-only.
+    pub fn is_constant(&self, address: usize) -> bool {
+        self.regions.at(address).is_some_and(|(_, region)| region.backing == Backing::File && !region.is_volatile())
+    }
+
     /// Gives `visit` the instructions from `pc` on, until it returns a result. Generated code may change before it is
     /// reached, so there is no result for that, or for what is not code.
     pub fn scan<R>(&self, mut pc: usize, mut visit: impl FnMut(&Instruction) -> Option<R>) -> Option<R> {

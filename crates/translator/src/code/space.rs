@@ -9,6 +9,7 @@ use memtether_sys::{memory, process};
 
 const START: u32 = CACHE.start as u32;
 const MEBIBYTE: u32 = 1 << 20;
+const HUGE_PAGE: usize = 2 << 20;
 pub const HOT: Range<u32> = START..START + 896 * MEBIBYTE;
 pub const COLD: Range<u32> = HOT.end..HOT.end + 384 * MEBIBYTE;
 pub const MISSES: Range<u32> = COLD.end..COLD.end + 16 * MEBIBYTE;
@@ -33,7 +34,11 @@ impl Area {
         let start = self.next;
         self.next += length as u32;
         if self.next > self.usable_end {
-            let grown = self.usable_end as usize..(self.next as usize + MEBIBYTE as usize) & !0xfff;
+            let grown = self.usable_end as usize..(self.next as usize).next_multiple_of(HUGE_PAGE);
+            // Large programs spend much time on finding their code's pages.
+            if HOT.contains(&start) {
+                memory::fill_densely(HOT.start as usize..HOT.end as usize, grown.clone());
+            }
             let protection = PROT_READ | PROT_WRITE | if start < DATA.start { PROT_EXEC } else { 0 };
             // SAFETY: this only allows more, in the cache's own reservation.
             if grown.end > self.end as usize || unsafe { memory::protect(grown.clone(), protection) }.is_err() {
