@@ -1,0 +1,82 @@
+"""Valgrind's own test programs, from Debian's source package, as inputs. Run alone, it prints where the source is."""
+
+import os
+import re
+import shlex
+import subprocess
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+VERSION = "3.19.0"
+DEBIAN_RELEASE = "bookworm"
+DIRECTORY = Path(os.environ.get("VALGRIND_TESTS") or Path(__file__).parent.parent / "target/bench/valgrind").resolve()
+PLATFORM_DIRECTORIES = (".", "linux", "amd64", "amd64-linux")
+# These talk to a name server, the system's logger, a port that they have not opened, and Bluetooth.
+REACH_OUTSIDE = {"res_search", "syslog", "sendmsg", "rfcomm"}
+
+
+def quietly(command: list[str], directory: Path) -> None:
+    subprocess.run(command, cwd=directory, stdout=subprocess.DEVNULL, check=True)
+
+
+def download() -> None:
+    """From the mirror that apt uses, with an index of its own, so that apt's settings need no `deb-src` line."""
+    listing = ["apt-get", "indextargets", "--format", "$(REPO_URI)", "Origin: Debian", "Label: Debian"]
+    mirror = subprocess.check_output(listing, text=True).split()[0]
+    keys = "/usr/share/keyrings/debian-archive-keyring.gpg"
+    (DIRECTORY / "lists/partial").mkdir(parents=True, exist_ok=True)
+    (DIRECTORY / "sources.list").write_text(f"deb-src [signed-by={keys}] {mirror} {DEBIAN_RELEASE} main\n")
+    settings = {"Etc::SourceList": "sources.list", "Etc::SourceParts": "none", "State::Lists": "lists", "Cache": "."}
+    apt = ["apt-get", "-qq", *(f"-oDir::{name}={DIRECTORY / value}" for name, value in settings.items())]
+    quietly([*apt, "update"], DIRECTORY)
+    quietly([*apt, "source", "--download-only", f"valgrind={VERSION}-1"], DIRECTORY)
+
+
+@cache
+def source() -> Path:
+    """The unpacked and configured source, with the helpers that tests ask about the machine."""
+    root, archive = DIRECTORY / f"valgrind-{VERSION}", DIRECTORY / f"valgrind_{VERSION}.orig.tar.bz2"
+    if not (root / "tests/true").exists():
+        if not archive.exists():
+            download()
+        quietly(["tar", "-xf", str(archive)], DIRECTORY)
+        quietly(["./configure", "--enable-only64bit", "--disable-dependency-tracking", "--without-mpicc"], root)
+        quietly(["make", "-s", "arch_test", "os_test", "x86_amd64_features", "true"], root / "tests")
+    return root
+
+
+@dataclass(frozen=True)
+class Test:
+    name: str
+    """Its path in the source, as `none/tests/amd64/bmi`."""
+    directory: Path
+    program: Path
+    arguments: str
+    """For a shell."""
+    options: tuple[str, ...]
+    """Valgrind's."""
+    prerequisite: str
+
+    def build(self) -> bool:
+        """Makes the program by Valgrind's own rules. Returns whether the test can be run on this machine."""
+        if not self.program.exists():
+            make = ["make", "-s", "-C", str(self.program.parent), self.program.name]
+            subprocess.run(make, capture_output=True, check=False)
+        return self.program.is_file() and subprocess.call(self.prerequisite, shell=True, cwd=self.directory) == 0
+
+
+def tests(tool: str) -> Iterator[Test]:
+    """Those for this platform in a tool's directory, such as `none` or `memcheck`."""
+    for directory in PLATFORM_DIRECTORIES:
+        for path in sorted((source() / tool / "tests" / directory).glob("*.vgtest")):
+            fields = dict(re.findall(r"^([\w-]+):[ \t]*(.*?)\s*$", path.read_text(), re.MULTILINE))
+            name, program = str(path.relative_to(source()).with_suffix("")), path.parent / fields.get("prog", "")
+            options = tuple(shlex.split(fields.get("vgopts", "")))
+            if path.stem not in REACH_OUTSIDE:
+                yield Test(name, path.parent, program, fields.get("args", ""), options, fields.get("prereq", ":"))
+
+
+if __name__ == "__main__":
+    print(source())
