@@ -23,6 +23,8 @@ const FLAGS: &[&str] = &[
     "-fno-sanitize=all",
     "-fno-color-diagnostics",
     "-U_FORTIFY_SOURCE",
+    // Makes `isdigit` and its kin calls, whose results say something of their arguments.
+    "-D__NO_CTYPE",
     "-Wno-error",
     "-Wno-everything",
     "-Wunused-function",

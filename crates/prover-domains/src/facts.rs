@@ -11,6 +11,7 @@ const MAX_RELATIONS: usize = 96;
 const MAX_RELATIONS_IN_QUERY: usize = 48;
 const MAX_NONZERO: usize = 8;
 const MAX_DEFINITIONS: usize = 32;
+const LATEST_RELATIONS: usize = 24;
 const PROPAGATION_ROUNDS: usize = 8;
 /// Wide enough for any value that a merge or a definition names.
 const WIDE_BITS: u8 = 100;
@@ -237,7 +238,7 @@ impl Facts {
         if value.terms().len() > 1 {
             self.add_relation(value.clone());
         }
-        self.propagate(value) && self.review_nonzero()
+        self.propagate(value.clone()) && self.review_nonzero() && self.assume_multiples(&value)
     }
 
     pub fn assume_le(&mut self, low: &Linear, high: &Linear) -> bool {
@@ -334,6 +335,25 @@ impl Facts {
             && other.nonzero.iter().all(|value| self.assume_nonzero(&renamed(value)))
     }
 
+    /// Symbols younger than `older` that the latest relations make equal to expressions over others.
+    pub fn equalities_since(&self, older: Symbol) -> Substitution {
+        let mut found = Substitution::default();
+        for relation in self.relations.iter().rev().take(LATEST_RELATIONS) {
+            let relation = relation.substitute(|symbol| found.get(&symbol).cloned());
+            let Some(&(symbol, factor)) = relation.terms().last() else { continue };
+            let is_used = found.values().any(|value| value.coefficient(symbol) != 0);
+            if symbol > older
+                && symbol.origin != Origin::Input
+                && factor.abs() == 1
+                && !is_used
+                && self.proves(&-&relation)
+            {
+                found.insert(symbol, Linear::from(symbol).plus_scaled((-factor).into(), &relation));
+            }
+        }
+        found
+    }
+
     /// Forgets how symbols were computed, but not what followed from it.
     pub fn forget_definitions(&mut self) {
         self.definitions.clear();
@@ -364,4 +384,13 @@ pub(crate) fn bound_inequalities(symbol: Symbol, range: Interval) -> [Linear; 2]
 /// One spelling for all multiples of `value`, whose constant is a multiple of its stride.
 fn canonical_nonzero(value: &Linear) -> Linear {
     if value.terms().first().is_some_and(|term| term.1 < 0) { (-value).tightened() } else { value.tightened() }
+}
+
+impl std::fmt::Display for Facts {
+    fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
+        self.bounds
+            .iter()
+            .try_for_each(|(symbol, range)| write!(out, "{symbol:?} in {}..={}, ", range.low, range.high))?;
+        write!(out, "\n  at least 0: {:?}, not 0: {:?}, {:?}", self.relations, self.nonzero, self.definitions)
+    }
 }

@@ -17,9 +17,11 @@ mod merge;
 mod products;
 mod projection;
 mod simplex;
+mod solved;
 
 pub use facts::Facts;
 pub use interval::{Interval, Sign};
 pub use linear::{Linear, Origin, Substitution, Symbol, SymbolSet, gcd};
 pub use machine::{Comparison, MAX_BITS, Machine, Operation, Split};
-pub use merge::{Effort, Merger, Side, Solved, Strategy};
+pub use merge::{Merger, Side};
+pub use solved::{Effort, Solved, Strategy};

@@ -12,6 +12,9 @@ pub const MAX_BITS: u8 = 65;
 /// How many bits beyond its width an unwrapped value may need before it is given up.
 const SPARE_BITS: u8 = 8;
 
+/// Up to this width, one turn is a small enough step for the solver to make good use of.
+const NARROW_BITS: u8 = 16;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Operation {
     Add,
@@ -54,6 +57,7 @@ impl Machine<'_> {
         match self.read_exactly(value, sign) {
             Ok(number) => Ok(number),
             Err(Some(split)) if self.may_split => Err(split),
+            Err(Some(Split(excess))) if self.bits <= NARROW_BITS => Ok(self.wrapped_once(value, sign, &excess)),
             Err(_) => Ok(self.wrapped(value, sign)),
         }
     }
@@ -95,6 +99,18 @@ impl Machine<'_> {
         let symbol = self.facts.symbol(self.bits, sign, Origin::Derived);
         self.facts.define(definition, symbol);
         symbol.into()
+    }
+
+    /// Like [`Self::wrapped`], for a value that has wrapped once more if `excess` is at least zero than if it is not.
+    fn wrapped_once(&mut self, value: &Linear, sign: Sign, excess: &Linear) -> Linear {
+        let is_new = self.facts.defined(&Definition::Wrapped(value.clone(), self.bits, sign)).is_none();
+        let number = self.wrapped(value, sign);
+        if is_new {
+            let is_below = self.facts.any_in(Interval::new(0, 1), Origin::Derived);
+            let exact = (excess + Interval::of_type(self.bits, sign).low).plus_scaled(1 << self.bits, &is_below);
+            self.facts.assume_equal(&number, &exact);
+        }
+        number
     }
 
     /// An expression that is zero just when `a` equals `b`, or at least zero just when `a` is less than `b`.

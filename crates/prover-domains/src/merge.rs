@@ -1,37 +1,15 @@
-//! Join, widening and inclusion of two states' values and facts.
+//! The first half of a join or a widening: pairs the values of two states, and finds the equalities that both have.
 //!
-//! The values that differ become points of a [`Lattice`] with a new symbol for each axis. Inequalities over those
-//! symbols are then guessed, and each guess is bounded on both sides by the solver. Guessing decides only how
-//! precise the result is: whatever is guessed, the result holds on both sides.
+//! The values that differ become points of a [`Lattice`], with a new symbol for each axis.
 
-use crate::facts::{Definition, Facts, bound_inequalities};
+use crate::facts::{Definition, Facts};
 use crate::interval::{INFINITY, Interval, Sign};
 use crate::lattice::Lattice;
-use crate::linear::{Linear, Origin, Substitution, Symbol, SymbolSet};
-use crate::projection::Solution;
-use std::collections::BTreeMap;
+use crate::linear::{Linear, Origin, Symbol, SymbolSet};
+use crate::solved::{Coordinate, Solved};
+use std::borrow::Cow;
 
-/// A new relation with a larger constant than this only repeats the range of a type.
-const LARGEST_CONSTANT: i128 = 1 << 29;
-const LARGEST_COEFFICIENT: i64 = 1 << 20;
-const LARGEST_SLOPE: i128 = 64;
-
-/// What to do with a bound of the left side that the right side exceeds.
-#[derive(Clone, Copy)]
-pub enum Strategy<'a> {
-    /// Relax it just enough.
-    Join,
-    /// Relax it to the nearest of the `hints`, which are expressions that the program compares with zero, or drop it.
-    /// Without `discover`, no new relation is looked for, so that repeated widening comes to an end.
-    Widen { hints: &'a [Linear], discover: bool },
-}
-
-/// How many relations a merge guesses.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Effort {
-    Low,
-    High,
-}
+const MAX_GHOSTS: usize = 2;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Side {
@@ -51,36 +29,6 @@ pub struct Merger<'a> {
     right: &'a Facts,
     shared: SymbolSet,
     rows: Vec<Row>,
-}
-
-/// A merge whose equalities have been solved.
-pub struct Solved<'a> {
-    left: &'a Facts,
-    right: &'a Facts,
-    shared: SymbolSet,
-    definitions: Vec<(Definition, Symbol)>,
-    coordinates: Vec<Coordinate>,
-    values: Vec<Linear>,
-    /// The left side's own symbols, in terms of the coordinates.
-    left_solution: Solution,
-}
-
-/// The symbol of one axis, and its value on each side.
-struct Coordinate {
-    symbol: Symbol,
-    left: Linear,
-    right: Linear,
-    bits: u8,
-    step: i128,
-}
-
-/// What is known of a direction that may be worth bounding.
-#[derive(Default)]
-struct Guess {
-    /// Whether the left side states a bound, as opposed to merely implying one.
-    stated: bool,
-    /// Lower bounds that widening may fall back to.
-    thresholds: Vec<i128>,
 }
 
 impl<'a> Merger<'a> {
@@ -142,267 +90,100 @@ impl<'a> Merger<'a> {
         if let Some(constant) = self.left.constant(left).filter(|&one| self.right.constant(&right) == Some(one)) {
             return constant.into();
         }
-        let index = self.rows.len() as u32;
-        self.rows.push(Row { left: left.clone(), right, bits });
-        Symbol { index, bits, sign: Sign::Unsigned, origin: Origin::Pending }.into()
+        let pending = |index: usize| {
+            Linear::from(Symbol { index: index as u32, bits, sign: Sign::Unsigned, origin: Origin::Pending })
+        };
+        // A multiple of an earlier pair stays one, however far apart the sides are.
+        let multiple = self.rows.iter().enumerate().find_map(|(index, row)| {
+            let (own, other) = if row.left.terms().is_empty() { (&right, &row.right) } else { (left, &row.left) };
+            let &(symbol, unit) = other.terms().first().filter(|_| own.terms().len() == other.terms().len())?;
+            let factor = own.coefficient(symbol) / i128::from(unit);
+            let rest = Some(factor)
+                .filter(|&factor| factor != 0)
+                .and_then(|_| left.plus_scaled(-factor, &row.left).as_constant())?;
+            (right.plus_scaled(-factor, &row.right).as_constant() == Some(rest)).then(|| pending(index) * factor + rest)
+        });
+        multiple.unwrap_or_else(|| {
+            self.rows.push(Row { left: left.clone(), right, bits });
+            pending(self.rows.len() - 1)
+        })
     }
 
-    pub fn solve(self) -> Solved<'a> {
-        let Self { left, right, mut shared, rows } = self;
+    /// The rows whose product with a shared symbol is worth a row of its own, since another row may follow it. That
+    /// is how a cursor that moves on by `columns` in each round is found to be `row * columns`.
+    fn ghosts(&self) -> Vec<(usize, Symbol)> {
+        let is_shared = |symbol| is_shared(&self.shared, symbol);
+        let mut ghosts = Vec::new();
+        for (definition, product) in &self.left.definitions {
+            let &Definition::Product(x, y) = definition else { continue };
+            let (moving, fixed) = if is_shared(x) { (y, x) } else { (x, y) };
+            if is_shared(fixed) && !is_shared(moving) && self.rows.iter().any(|row| row.left.coefficient(*product) != 0)
+            {
+                ghosts.extend(self.rows.iter().position(|row| row.left == moving.into()).map(|row| (row, fixed)));
+            }
+        }
+        let step = |row: &Row| Some(row.right.as_constant()? - row.left.as_constant()?);
+        if let Some(counter) = self.rows.iter().position(|row| step(row).is_some_and(|step| step.abs() == 1)) {
+            let steps = self.rows.iter().map(|row| &row.right - &row.left);
+            let fixed = steps.filter_map(|step| if let [(symbol, _)] = *step.terms() { Some(symbol) } else { None });
+            ghosts.extend(
+                fixed
+                    .filter(|&symbol| is_shared(symbol) && self.left.is_factor(symbol))
+                    .take(1)
+                    .map(|fixed| (counter, fixed)),
+            );
+        }
+        ghosts.truncate(MAX_GHOSTS);
+        ghosts
+    }
+
+    pub fn solve(mut self) -> Solved<'a> {
         let mut definitions = Vec::new();
-        for entry in left.definitions.iter().filter(|entry| right.definitions.contains(entry)) {
+        for entry in self.left.definitions.iter().filter(|entry| self.right.definitions.contains(entry)) {
             let is_product = matches!(entry.0, Definition::Product(..));
             let symbols = entry.0.symbols();
-            if symbols.iter().all(|&one| is_shared(&shared, one)) || is_product && shared.contains(&entry.1) {
-                shared.extend(symbols.into_iter().chain([entry.1]));
+            if symbols.iter().all(|&one| is_shared(&self.shared, one)) || is_product && self.shared.contains(&entry.1) {
+                self.shared.extend(symbols.into_iter().chain([entry.1]));
                 definitions.push(entry.clone());
             }
         }
-        let pairs: Vec<_> = rows.iter().map(|row| (&row.left, &row.right)).collect();
-        let Lattice { origin: mut values, axes } = Lattice::spanning(&pairs, |symbol| is_shared(&shared, symbol));
+        let ghosts = self.ghosts();
+        let Self { left, right, shared, mut rows } = self;
+        let mut sides = [left, right].map(Cow::Borrowed);
+        // The rows that come first are the ones whose values become plain symbols.
+        let (mut order, mut products) = (Vec::new(), Vec::new());
+        for (row, fixed) in ghosts {
+            let [left, right] = &mut sides;
+            let left = left.to_mut().multiply(&rows[row].left, &fixed.into());
+            if let Some((left, right)) = left.zip(right.to_mut().multiply(&rows[row].right, &fixed.into())) {
+                order.extend([row, rows.len()]);
+                products.push((row, fixed, rows.len()));
+                rows.push(Row { left, right, bits: 64 });
+            }
+        }
+        order.extend(0..rows.len());
+        let pairs: Vec<_> = order.iter().map(|&row| (&rows[row].left, &rows[row].right)).collect();
+        let Lattice { origin, axes } = Lattice::spanning(&pairs, |symbol| is_shared(&shared, symbol));
         left.charge(4 + rows.len() * (4 + axes.len()) / 4);
-        let mut coordinates = Vec::new();
+        let (skipped, mut coordinates) = (order.len() - rows.len(), Vec::new());
+        let mut values = origin[skipped..].to_vec();
         for axis in axes {
             let symbol = left.symbol(100, Sign::Signed, Origin::Derived);
-            for (value, &step) in values.iter_mut().zip(&axis.steps).filter(|entry| *entry.1 != 0) {
+            for (value, &step) in values.iter_mut().zip(&axis.steps[skipped..]).filter(|entry| *entry.1 != 0) {
                 *value = value.plus_scaled(step, &symbol.into());
             }
-            let (bits, step) = (rows[axis.row].bits, axis.steps[axis.row]);
+            let (bits, step) = (rows[order[axis.row]].bits, axis.steps[axis.row]);
             coordinates.push(Coordinate { symbol, left: axis.left, right: axis.right, bits, step });
         }
-        let left_solution = Solution::default();
-        let mut solved = Solved { left, right, shared, definitions, coordinates, values, left_solution };
-        solved.left_solution = solved.solution(|coordinate| &coordinate.left);
-        solved
+        for (row, fixed, ghost) in products {
+            let plain = |row: usize| coordinates.iter().map(|one| one.symbol).find(|&one| values[row] == one.into());
+            definitions.extend(
+                plain(row).zip(plain(ghost)).map(|(moving, product)| (Definition::Product(fixed, moving), product)),
+            );
+        }
+        Solved::new(sides, shared, definitions, coordinates, values)
     }
 }
-
-fn is_shared(shared: &SymbolSet, symbol: Symbol) -> bool {
+pub(crate) fn is_shared(shared: &SymbolSet, symbol: Symbol) -> bool {
     symbol.origin == Origin::Input || shared.contains(&symbol)
-}
-
-impl Solved<'_> {
-    /// `value` with each stand-in replaced by the merged value.
-    pub fn resolve(&self, value: &Linear) -> Linear {
-        value.substitute(|one| (one.origin == Origin::Pending).then(|| self.values[one.index as usize].clone()))
-    }
-
-    fn coordinate(&self, symbol: Symbol) -> Option<&Coordinate> {
-        let first = self.coordinates.first()?.symbol.index;
-        self.coordinates.get(symbol.index.checked_sub(first)? as usize)
-    }
-
-    fn survives(&self, symbol: Symbol) -> bool {
-        self.coordinate(symbol).is_some() || is_shared(&self.shared, symbol)
-    }
-
-    fn solution(&self, side: impl Fn(&Coordinate) -> &Linear) -> Solution {
-        let equations = self.coordinates.iter().map(|coordinate| side(coordinate) - &coordinate.symbol.into());
-        Solution::new(equations, &|symbol| self.survives(symbol))
-    }
-
-    fn on_left(&self, value: &Linear) -> Linear {
-        value.substitute(|symbol| self.coordinate(symbol).map(|coordinate| coordinate.left.clone()))
-    }
-
-    fn on_right(&self, value: &Linear) -> Linear {
-        value.substitute(|symbol| self.coordinate(symbol).map(|coordinate| coordinate.right.clone()))
-    }
-
-    /// If the left side already covers the right, the values that its own symbols take there.
-    pub fn inclusion(&self) -> Option<Substitution> {
-        let (left, right) = (self.left, self.right);
-        let mut values = Substitution::default();
-        for symbol in self.left_solution.whole_symbols()? {
-            let restated = self.left_solution.restate(&symbol.into());
-            restated.symbols().all(|one| self.survives(one)).then_some(())?;
-            values.insert(symbol, self.on_right(&restated));
-        }
-        let moved = |value: &Linear| {
-            let known = value.symbols().all(|one| values.contains_key(&one) || self.survives(one));
-            known.then(|| value.substitute(|one| values.get(&one).cloned()))
-        };
-        let holds = |value: &Linear| moved(value).is_some_and(|moved| right.proves(&moved));
-        let bounded = |symbol: Symbol| bound_inequalities(symbol, left.bounds_of(symbol)).iter().all(holds);
-        let unchanged =
-            |value: &Linear| value.symbols().all(|one| self.survives(one)) && right.relations.contains(value);
-        let covered = self.definitions.len() == left.definitions.len()
-            && self.left_solution.leftover.iter().all(|zero| right.proves_equal(&self.on_right(zero), &0.into()))
-            && values.keys().all(|&symbol| bounded(symbol))
-            && left
-                .bounds
-                .iter()
-                .all(|&(one, range)| !self.survives(one) || right.bounds_of(one).within(range) || bounded(one))
-            && left.relations.iter().all(|relation| unchanged(relation) || holds(relation))
-            && left.nonzero.iter().all(|value| moved(value).is_some_and(|moved| right.proves_nonzero(&moved)));
-        covered.then_some(values)
-    }
-
-    /// Facts that hold on both sides.
-    pub fn facts(&self, strategy: Strategy, effort: Effort) -> Facts {
-        let (left, right) = (self.left, self.right);
-        let mut merged = left.emptied();
-        merged.definitions = self.definitions.clone();
-        let survives = |value: &&Linear| value.symbols().all(|symbol| self.survives(symbol));
-        let either = left.nonzero.iter().chain(right.nonzero.iter().filter(|value| !left.nonzero.contains(value)));
-        let both = |value: &&Linear| left.proves_nonzero(value) && right.proves_nonzero(value);
-        merged.nonzero = either.filter(survives).filter(both).take(4).cloned().collect();
-        let common = |relation: &&Linear| survives(relation) && right.relations.contains(relation);
-        merged.relations = left.relations.iter().filter(common).cloned().collect();
-
-        let mut guesses = self.guesses(&merged, strategy, effort);
-        // Directions whose bound differs between the sides, with the bound on each.
-        let mut moving = Vec::new();
-        self.merge_bounds(&mut merged, &guesses, strategy, &mut moving);
-        guesses.retain(|direction, _| direction.terms().len() > 1);
-        let mut found = Vec::new();
-        let most = if effort == Effort::High { 96 } else { 24 };
-        let mut ranked: Vec<_> = guesses.iter().collect();
-        ranked.sort_by_key(|(direction, guess)| (!guess.stated, direction.terms().len()));
-        for (direction, guess) in ranked.into_iter().take(most) {
-            let bounds = self.minima(direction);
-            found.extend(relax(bounds, guess, strategy).map(|bound| direction - bound));
-            moving.push((direction.clone(), bounds));
-        }
-        if matches!(strategy, Strategy::Join) {
-            for direction in self.rotations(&moving).into_iter().filter(|one| !guesses.contains_key(one)).take(most / 4)
-            {
-                let (left, right) = self.minima(&direction);
-                found.push(direction - left.min(right));
-            }
-        }
-        found.retain(|relation| relation.constant().abs() < LARGEST_CONSTANT && merged.rough_range(relation).low < 0);
-        // The simplest come first, so that those which follow from them can be left out.
-        found.sort_by_key(|one| one.terms().iter().map(|term| term.1.abs()).sum::<i64>());
-        for relation in found {
-            let simple = relation.terms().len() == 2 && relation.terms().iter().all(|term| term.1.abs() == 1);
-            if simple && relation.constant().abs() <= 1 || !merged.proves(&relation) {
-                merged.add_relation(relation);
-            }
-        }
-        merged
-    }
-
-    /// The least value of `direction` on the left and on the right.
-    fn minima(&self, direction: &Linear) -> (i128, i128) {
-        (self.left.minimum(&self.on_left(direction)), self.right.minimum(&self.on_right(direction)))
-    }
-
-    fn merge_bounds(
-        &self,
-        merged: &mut Facts,
-        guesses: &BTreeMap<Linear, Guess>,
-        strategy: Strategy,
-        moving: &mut Moving,
-    ) {
-        let bounded = self.left.bounds.iter().chain(&self.right.bounds).map(|entry| entry.0);
-        let mut symbols: Vec<_> = bounded.filter(|&symbol| self.survives(symbol)).collect();
-        symbols.sort();
-        symbols.dedup();
-        for symbol in symbols.into_iter().chain(self.coordinates.iter().map(|coordinate| coordinate.symbol)) {
-            let coordinate = self.coordinate(symbol);
-            let (left, right) = (self.left.bounds_of(symbol), self.right.bounds_of(symbol));
-            if coordinate.is_none() && left == right {
-                merged.bounds.push((symbol, left));
-                continue;
-            }
-            let (bits, step) = coordinate.map_or((64, 1), |coordinate| (coordinate.bits, coordinate.step));
-            let [low, high] = [1, -1].map(|sense| {
-                let direction = Linear::from(symbol) * sense;
-                let bounds = self.minima(&direction);
-                let mut thresholds = guesses.get(&direction).map(|guess| guess.thresholds.clone()).unwrap_or_default();
-                let (half, whole) = (1i128 << (bits - 1), 1i128 << bits);
-                let limits = if sense == 1 { [1, 0, -1, -half] } else { [0, 1 - half, 1 - whole, 1 - whole] };
-                thresholds.extend(limits.map(|limit| limit / step));
-                let relaxed = relax(bounds, &Guess { stated: true, thresholds }, strategy);
-                moving.push((direction, bounds));
-                let least = bounds.0.min(bounds.1);
-                // Both sides are contradictory if there is no least value, and any bound will do.
-                sense * if least == INFINITY { 0 } else { relaxed.unwrap_or(least.min(-(1 << 80))) }
-            });
-            let range = Interval::new(low.min(high), high.max(low));
-            let range = if coordinate.is_some() { range } else { left.hull(right).meet(range) };
-            if range != symbol.type_range() {
-                merged.bounds.push((symbol, if range.low > range.high { left } else { range }));
-            }
-        }
-    }
-
-    fn guesses(&self, merged: &Facts, strategy: Strategy, effort: Effort) -> BTreeMap<Linear, Guess> {
-        let mut guesses = BTreeMap::<Linear, Guess>::new();
-        let mut guess = |value: &Linear, stated: bool, slack: &[i128]| {
-            let value = value.tightened();
-            let usable = |term: &(Symbol, i64)| self.survives(term.0) && term.1.abs() <= LARGEST_COEFFICIENT;
-            let telling = value.terms().len() == 1 || value.constant().abs() < LARGEST_CONSTANT;
-            if telling && !value.terms().is_empty() && value.terms().iter().all(usable) {
-                let entry = guesses.entry(value.direction()).or_default();
-                entry.stated |= stated;
-                entry.thresholds.extend(slack.iter().map(|slack| slack - value.constant()));
-            }
-        };
-        let survives = |symbol| self.survives(symbol);
-        let stated_by = |facts: &Facts, solution: &Solution| {
-            let mut all = solution.consequences(facts, &survives);
-            all.extend(facts.relations.iter().filter(|relation| !merged.relations.contains(relation)).cloned());
-            all.extend(solution.leftover.iter().flat_map(|zero| [zero.clone(), -zero]));
-            all
-        };
-        stated_by(self.left, &self.left_solution).iter().for_each(|relation| guess(relation, true, &[]));
-        if let Strategy::Widen { hints, discover } = strategy {
-            for hint in hints.iter().map(|hint| self.left_solution.restate(hint)) {
-                let moves = hint.symbols().any(|symbol| self.coordinate(symbol).is_some());
-                if moves && (discover || hint.terms().len() == 1) {
-                    guess(&hint, false, &[1, 0, -1]);
-                    guess(&-hint, false, &[1, 0, -1]);
-                }
-            }
-            if !discover {
-                return guesses;
-            }
-        }
-        for relation in stated_by(self.right, &self.solution(|coordinate| &coordinate.right)) {
-            if relation.terms().len() > 1 {
-                guess(&relation, false, if relation.constant().abs() <= 1 { &[0] } else { &[] });
-            }
-        }
-        let few = &self.coordinates[..self.coordinates.len().min(if effort == Effort::High { 6 } else { 3 })];
-        for (index, first) in few.iter().enumerate() {
-            for second in &few[..index] {
-                let difference = Linear::from(first.symbol) - &second.symbol.into();
-                guess(&difference, false, &[]);
-                guess(&-difference, false, &[]);
-            }
-        }
-        guesses
-    }
-
-    /// Where a coordinate tells the two sides apart, a bound that differs between them can tilt along it.
-    /// This is how `i = 0, n >= 0` and `i = 1, n >= 1` give `i <= n`.
-    fn rotations(&self, moving: &Moving) -> Vec<Linear> {
-        let telling = self.coordinates.iter().find_map(|coordinate| {
-            let (left, right) = (self.left.rough_range(&coordinate.left), self.right.rough_range(&coordinate.right));
-            let gap = if left.high < right.low { right.low - left.high } else { right.high - left.low };
-            (!left.overlaps(right) && gap.abs() <= LARGEST_SLOPE).then_some((coordinate.symbol, gap))
-        });
-        let Some((symbol, gap)) = telling else { return Vec::new() };
-        let gentle = moving.iter().filter(|(_, (left, right))| (1..=LARGEST_SLOPE).contains(&(right - left).abs()));
-        let tilted = gentle.map(|(direction, (left, right))| {
-            (direction * gap.abs()).plus_scaled((left - right) * gap.signum(), &symbol.into()).tightened()
-        });
-        let mut directions: Vec<_> = tilted.filter(|direction| direction.terms().len() > 1).collect();
-        directions.dedup();
-        directions
-    }
-}
-
-type Moving = Vec<(Linear, (i128, i128))>;
-
-/// The lower bound to keep, given the least value on each side.
-fn relax((left, right): (i128, i128), guess: &Guess, strategy: Strategy) -> Option<i128> {
-    let least = left.min(right);
-    match strategy {
-        _ if least.abs() == INFINITY => None,
-        Strategy::Widen { .. } if right < left => guess.thresholds.iter().copied().filter(|&one| one <= least).max(),
-        _ => Some(least),
-    }
 }

@@ -62,6 +62,10 @@ impl Facts {
         Some(sum).filter(|sum| !sum.overflowed())
     }
 
+    pub(crate) fn is_factor(&self, symbol: Symbol) -> bool {
+        !self.cofactors(symbol).is_empty()
+    }
+
     /// The symbols that have been multiplied by `factor`.
     pub(crate) fn cofactors(&self, factor: Symbol) -> Vec<Symbol> {
         let other = |entry: &(Definition, Symbol)| match entry.0 {
@@ -70,6 +74,17 @@ impl Facts {
             _ => None,
         };
         self.definitions.iter().filter_map(other).collect()
+    }
+
+    /// Multiplies a new inequality by each symbol with which all of its own have a product.
+    pub(crate) fn assume_multiples(&mut self, inequality: &Linear) -> bool {
+        let is_simple = inequality.terms().len() > 1 && inequality.constant().abs() <= LARGEST_FACTOR;
+        let Some(first) = inequality.symbols().next().filter(|_| is_simple) else { return true };
+        self.cofactors(first).into_iter().all(|factor| {
+            let excess = Linear::from(factor) - self.bounds_of(factor).low;
+            let product = self.known_product(inequality, &excess).filter(|_| excess.constant().abs() <= LARGEST_FACTOR);
+            product.is_none_or(|product| self.assume(&product))
+        })
     }
 
     /// Multiplies the inequalities on `x` by how far `y` is above its minimum.

@@ -2,12 +2,14 @@
 
 use crate::block::{Block, BlockId, Count, Segment};
 use crate::contents::Background;
+use crate::owned::are_one_sort;
 use crate::state::State;
 use crate::value::{Data, Target, Targets, Value};
 use crate::world::World;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 struct Aligner<'a> {
+    world: &'a World<'a>,
     left: &'a State,
     right: &'a State,
     /// The left name of each matched block of the right state.
@@ -19,21 +21,22 @@ struct Aligner<'a> {
 
 /// Whether two blocks can be joined into one.
 fn compatible(left: &Block, right: &Block) -> bool {
-    let nodes = |block: &Block| matches!(block.segment, Segment::Heap(_)) && block.count != Count::Many;
     let same_count = match (&left.count, &right.count) {
         (Count::Linked { links, hole }, Count::Linked { links: other, hole: gap }) => {
             links == other && hole.is_some() == gap.is_some()
         }
-        (left, right) => left == right,
+        (Count::Chain { links, .. }, Count::Chain { links: other, .. }) => links == other,
+        (Count::One, Count::One) => true,
+        _ => return left.count.is_summary() && are_one_sort(left, right),
     };
-    let same_size = left.size.as_constant().is_some() && left.size == right.size;
-    same_count
-        && left.read_only == right.read_only
-        && (left.segment == right.segment || nodes(left) && nodes(right) && same_size)
+    let are_nodes = [left, right].iter().all(|block| matches!(block.segment, Segment::Heap(_)))
+        && left.size.as_constant().is_some()
+        && left.size == right.size;
+    same_count && left.read_only == right.read_only && (left.segment == right.segment || are_nodes)
 }
 
 fn is_local(target: &&Target) -> bool {
-    matches!(target, Target::Block(BlockId::Local(_)))
+    matches!(target.block(), Some(BlockId::Local(_)))
 }
 
 impl Aligner<'_> {
@@ -45,6 +48,15 @@ impl Aligner<'_> {
                 left.iter().zip(right.iter()).for_each(|(a, b)| self.values(Some(&a.value), Some(&b.value), in_heap));
             }
             (left, right) => {
+                if let (Data::Pointer(left), Data::Pointer(right)) = (left, right) {
+                    // Which link of a node is pointed to, and which end of a chain, is part of the shape.
+                    let node = left.block().and_then(|id| self.left.blocks.get(&id));
+                    let is_node = node.is_some_and(|node| !self.world.links_of(node).is_empty());
+                    let offsets = left.offset.as_constant().zip(right.offset.as_constant());
+                    let is_last = |targets: &[Target]| matches!(targets, [Target::Last(_)]);
+                    self.alike &= !(is_node && offsets.is_some_and(|(a, b)| a != b))
+                        && is_last(&left.targets) == is_last(&right.targets);
+                }
                 let targets = |data: &Data| {
                     if let Data::Pointer(pointer) = data { pointer.targets.clone() } else { Targets::new() }
                 };
@@ -56,7 +68,9 @@ impl Aligner<'_> {
     /// Returns whether the two sets match. In a node, a whole list or tree is as good as null.
     fn targets(&mut self, left: &[Target], right: &[Target], in_heap: bool) -> bool {
         let mut alike = left.iter().filter(|one| !is_local(one)).eq(right.iter().filter(|one| !is_local(one)));
-        let closed = |state: &State, id| in_heap && matches!(state.blocks[&id].count, Count::Linked { hole: None, .. });
+        let closed = |state: &State, id| {
+            in_heap && matches!(*state.blocks[&id], Block { count: Count::Linked { hole: None, .. }, nodes: None, .. })
+        };
         let mut spare: Vec<_> = left.iter().filter(is_local).filter_map(|target| target.block()).collect();
         for id in right.iter().filter(is_local).filter_map(|target| target.block()) {
             let fits = |own: &BlockId| match self.names.get(&id) {
@@ -80,9 +94,7 @@ impl Aligner<'_> {
 
     fn blocks(&mut self, left: &Block, right: &Block) {
         self.alike &= left.life == right.life;
-        if left.hole().is_some() {
-            self.values(left.hole(), right.hole(), false);
-        }
+        left.exits().iter().zip(right.exits()).for_each(|(a, b)| self.values(Some(a), Some(b), false));
         let in_heap = matches!(left.segment, Segment::Heap(_) | Segment::Node(_));
         let find =
             |block: &'_ Block, offset| block.contents.fields.binary_search_by_key(&offset, |field| field.offset).ok();
@@ -112,7 +124,8 @@ impl Aligner<'_> {
     }
 
     /// With `strict`, gives up at the first difference.
-    fn walk(&mut self, world: &World, strict: bool) {
+    fn walk(&mut self, strict: bool) {
+        let world = self.world;
         for (left, right) in self.left.frames.iter().zip(&self.right.frames) {
             left.0.iter().for_each(|(register, value)| self.values(Some(value), right.get(*register), false));
             let extra = right.0.iter().filter(|entry| left.get(entry.0).is_none());
@@ -130,11 +143,18 @@ impl Aligner<'_> {
 }
 
 impl State {
-    fn aligner<'a>(&'a self, world: &World, other: &'a Self, strict: bool) -> Aligner<'a> {
+    fn aligner<'a>(&'a self, world: &'a World<'a>, other: &'a Self, strict: bool) -> Aligner<'a> {
         let (names, taken, queue) = Default::default();
-        let mut aligner =
-            Aligner { left: self, right: other, names, taken, queue, alike: self.frames.len() == other.frames.len() };
-        aligner.walk(world, strict);
+        let mut aligner = Aligner {
+            world,
+            left: self,
+            right: other,
+            names,
+            taken,
+            queue,
+            alike: self.frames.len() == other.frames.len(),
+        };
+        aligner.walk(strict);
         self.facts.charge(2 + aligner.queue.len());
         aligner
     }
@@ -153,7 +173,7 @@ impl State {
             }
             // A site has one summary of many blocks, wherever that is pointed to from.
             let joinable = |(own, peer): &(&BlockId, &std::rc::Rc<Block>)| {
-                (**own == id || block.count == Count::Many) && !taken.contains(own) && compatible(peer, block)
+                (**own == id || block.count.is_summary()) && !taken.contains(own) && compatible(peer, block)
             };
             let name = self.blocks.iter().find(joinable).map(|entry| *entry.0);
             let name = name.unwrap_or_else(|| if self.blocks.contains_key(&id) { world.new_block_id() } else { id });

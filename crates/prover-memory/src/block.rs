@@ -20,6 +20,8 @@ pub enum Library {
     /// `stdin`, `stdout` or `stderr`, by descriptor.
     Stream(u8),
     Errno,
+    /// Where `strtok` goes on.
+    Tokens,
     /// A table of `<ctype.h>` whose entries have this size, and the variable that points into it.
     CharacterTable(u8),
     CharacterTablePointer(u8),
@@ -75,13 +77,50 @@ pub enum Count {
         links: Rc<[u64]>,
         hole: Option<Value>,
     },
+    /// One node or more, each linked both ways with the next. `ends` are the two links that lead out of it.
+    Chain {
+        links: [u64; 2],
+        ends: Box<[Value; 2]>,
+    },
+    /// Any number, each of which exactly one slot of some layer points to. Nothing else points to them: reading such
+    /// a slot makes its block one of its own.
+    Owned(Family),
 }
 
+/// What all the blocks of a [`Count::Owned`] have in common, beyond their contents.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Family {
+    /// Each holds a string at its start.
+    pub is_text: bool,
+    /// Each has been written whole. Such blocks are kept apart from the others, so that filling them in turn shows.
+    pub is_filled: bool,
+}
+
+impl Count {
+    /// Whether a node has to be taken out of it before it can be accessed.
+    pub fn is_folded(&self) -> bool {
+        matches!(self, Self::Linked { .. } | Self::Chain { .. })
+    }
+
+    pub(crate) fn exits_mut(&mut self) -> &mut [Value] {
+        match self {
+            Self::Linked { hole, .. } => hole.as_mut_slice(),
+            Self::Chain { ends, .. } => &mut ends[..],
+            _ => &mut [],
+        }
+    }
+
+    pub(crate) fn is_summary(&self) -> bool {
+        matches!(self, Self::Many | Self::Owned(_))
+    }
+}
 #[derive(Clone, Debug, PartialEq)]
 pub struct Block {
     pub segment: Segment,
     pub life: Life,
     pub count: Count,
+    /// How many nodes a list has, if they are counted.
+    pub nodes: Option<Linear>,
     pub size: Linear,
     /// Whether the block may be larger than `size`.
     pub open_ended: bool,
@@ -98,6 +137,7 @@ impl Block {
             segment,
             life: Life::Live,
             count: Count::One,
+            nodes: None,
             size,
             open_ended: false,
             read_only: false,
@@ -114,21 +154,24 @@ impl Block {
         }
     }
 
-    pub(crate) fn hole(&self) -> Option<&Value> {
-        if let Count::Linked { hole, .. } = &self.count { hole.as_ref() } else { None }
+    /// The links that lead out of a list or a tree.
+    pub(crate) fn exits(&self) -> &[Value] {
+        match &self.count {
+            Count::Linked { hole, .. } => hole.as_slice(),
+            Count::Chain { ends, .. } => &ends[..],
+            _ => &[],
+        }
     }
 
     pub(crate) fn values(&self) -> impl Iterator<Item = &Value> {
         let cells = self.contents.recent.iter().map(|cell| &cell.value);
-        self.contents.fields.iter().map(|field| &field.value).chain(cells).chain(self.hole())
+        self.contents.fields.iter().map(|field| &field.value).chain(cells).chain(self.exits())
     }
 
     pub(crate) fn values_mut(&mut self) -> impl Iterator<Item = &mut Value> {
-        let hole = if let Count::Linked { hole, .. } = &mut self.count { hole.as_mut() } else { None };
         let cells = self.contents.recent.iter_mut().map(|cell| &mut cell.value);
-        self.contents.fields.iter_mut().map(|field| &mut field.value).chain(cells).chain(hole)
+        self.contents.fields.iter_mut().map(|field| &mut field.value).chain(cells).chain(self.count.exits_mut())
     }
-
     /// Visits each block that this one may point to, and says whether a layer holds the pointer.
     pub fn each_reference(&self, visit: &mut impl FnMut(BlockId, bool)) {
         self.values()
@@ -138,7 +181,8 @@ impl Block {
     }
 
     pub(crate) fn each_number(&self, visit: &mut impl FnMut(&Linear)) {
-        let Contents { layers, texts, recent, .. } = &self.contents;
+        let Contents { layers, texts, recent, homes, .. } = &self.contents;
+        homes.iter().flat_map(|home| &home.slots).chain(&self.nodes).for_each(&mut *visit);
         visit(&self.size);
         self.values().for_each(|value| value.each_number(visit));
         layers.iter().flat_map(|layer| layer.run.iter().flatten().chain(&layer.element.ceilings)).for_each(&mut *visit);
@@ -152,7 +196,8 @@ impl Block {
     pub(crate) fn change_numbers(&mut self, change: &mut impl FnMut(&mut Linear)) {
         change(&mut self.size);
         self.values_mut().for_each(|value| value.change_numbers(change));
-        let Contents { layers, texts, recent, .. } = &mut self.contents;
+        let Contents { layers, texts, recent, homes, .. } = &mut self.contents;
+        homes.iter_mut().flat_map(|home| &mut home.slots).chain(&mut self.nodes).for_each(&mut *change);
         let of_layers =
             layers.iter_mut().flat_map(|layer| layer.run.iter_mut().flatten().chain(&mut layer.element.ceilings));
         let of_texts = texts.iter_mut().flat_map(|text| [&mut text.start, &mut text.end]);

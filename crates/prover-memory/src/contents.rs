@@ -4,7 +4,8 @@
 //! background's unless a layer's run covers it.
 
 use crate::element::Element;
-use crate::layer::{Footprint, Lane, Layer};
+use crate::home::Home;
+use crate::layer::{Footprint, Lane, Layer, Stripes};
 use crate::text::Text;
 use crate::value::{Data, Value};
 use memtether_prover_domains::{Facts, Interval, Linear};
@@ -101,6 +102,7 @@ pub struct Contents {
     pub(crate) layers: Vec<Layer>,
     pub(crate) texts: Vec<Text>,
     pub(crate) recent: Vec<Cell>,
+    pub(crate) homes: Vec<Home>,
 }
 
 /// Whether two stretches, each an offset and a length, have no byte in common.
@@ -115,7 +117,7 @@ impl Contents {
     pub fn new(background: Background, size: &Linear) -> Self {
         // The last zero of a zeroed block outlasts what is written before it.
         let texts = if background == Background::Zero { vec![Text::empty(size - 1)] } else { Vec::new() };
-        Self { background, fields: Vec::new(), layers: Vec::new(), texts, recent: Vec::new() }
+        Self { background, fields: Vec::new(), layers: Vec::new(), texts, recent: Vec::new(), homes: Vec::new() }
     }
 
     /// Whether nothing has been written over the background.
@@ -127,6 +129,11 @@ impl Contents {
     pub fn written_fields(&self) -> impl Iterator<Item = (i128, u64)> + '_ {
         let written = self.fields.iter().filter(|field| !field.redundant && field.value.unwritten == 0);
         written.map(|field| (field.offset, field.width))
+    }
+
+    /// The scalar that is known to start at an offset.
+    pub fn field_at(&self, offset: i128) -> Option<&Value> {
+        self.fields.binary_search_by_key(&offset, |field| field.offset).ok().map(|index| &self.fields[index].value)
     }
 
     pub(crate) fn overlapping(&self, extent: Interval) -> std::ops::Range<usize> {
@@ -151,6 +158,7 @@ impl Contents {
         }
         let length = Linear::from(i128::from(width));
         self.note_write(&place.offset, &length, Some(value), facts);
+        self.vacate(&place.offset, &length, |_| true, facts);
         if let Some(offset) = facts.constant(&place.offset) {
             let (stride, tag) = (place.stride, place.tag);
             self.set_field(Field { offset, width, stride, tag, value: value.clone(), redundant: false }, facts);
@@ -193,6 +201,7 @@ impl Contents {
             Some(lane) => (lane, element),
             None => (Lane::BYTES, element.scrambled()),
         };
+        self.add_homes(&element.targets, Some([place.offset.clone(), &place.offset + &length]));
         let run = [place.offset.clone(), &place.offset + lane.stride.max(width.into())];
         self.add_layer(Layer { lane, footprint, element, run: certain.then_some(run) }, facts);
     }
@@ -220,6 +229,7 @@ impl Contents {
             Some(lane) => (lane, element),
             None => (Lane::BYTES, element.scrambled()),
         };
+        self.add_homes(&element.targets, None);
         let run = certain.then(|| [place.offset.clone(), &place.offset + length]);
         self.add_layer(Layer { lane, footprint, element, run }, facts);
     }
@@ -269,10 +279,9 @@ impl Contents {
             if !field.redundant && chosen(field) {
                 let footprint = Footprint { stripes: lane.stripes(), ..field.footprint() };
                 let run = Some([field.offset.into(), (field.offset + lane.stride).into()]);
-                self.add_layer(
-                    Layer { lane, footprint, element: Element::of(&field.value, facts, lengths), run },
-                    facts,
-                );
+                let element = Element::of(&field.value, facts, lengths);
+                self.add_homes(&element.targets, Some([field.offset.into(), field.end().into()]));
+                self.add_layer(Layer { lane, footprint, element, run }, facts);
                 self.fields[index].redundant = true;
             }
         }
@@ -285,29 +294,26 @@ impl Contents {
         // The caller's memory may have other names, through which it changes unseen. It counts as written anyway.
         new.run = new.run.filter(|_| self.background != Background::Input);
         let (lane, stripes) = (new.lane, new.footprint.stripes);
-        let alike = |layer: &Layer| layer.lane == lane && layer.footprint.stripes == stripes;
-        let mut peers: Vec<_> = self.layers.iter_mut().filter(|layer| alike(layer)).collect();
-        let touching = new
-            .run
-            .as_ref()
-            .and_then(|[first, last]| peers.iter_mut().position(|peer| peer.extend_run(first, last, facts)));
-        let overlapping = peers.iter().position(|peer| peer.footprint.overlaps(&new.footprint));
+        let peers: Vec<_> = (0..self.layers.len()).filter(|&index| self.layers[index].pairs_with(&new)).collect();
+        // Stores that take turns, as to `out[2 * i]` and `out[2 * i + 1]`, make one run between them.
+        let touching = new.run.as_ref().and_then(|[first, last]| {
+            self.layers.iter_mut().position(|layer| layer.lane == lane && layer.extend_run(first, last, facts))
+        });
+        let overlapping = peers.iter().copied().find(|&index| self.layers[index].footprint.overlaps(&new.footprint));
         let chosen = match touching.or(overlapping.filter(|_| new.run.is_none())) {
             None if peers.len() >= MAX_RUNS_IN_LANE && self.background != Background::Input => {
-                overlapping.or(Some(peers.len() - 1))
+                overlapping.or(peers.last().copied())
             }
             chosen => chosen,
         };
-        match chosen {
-            Some(index) => {
-                let peer = &mut peers[index];
-                peer.element = peer.element.join(facts, &new.element, facts);
-                peer.footprint.extent = peer.footprint.extent.hull(new.footprint.extent);
-            }
-            None => self.layers.push(new),
+        let Some(index) = chosen else { return self.layers.push(new) };
+        let peer = &mut self.layers[index];
+        peer.element = peer.element.join(facts, &new.element, facts);
+        peer.footprint.extent = peer.footprint.extent.hull(new.footprint.extent);
+        if peer.footprint.stripes != stripes {
+            peer.footprint.stripes = Stripes::SOLID;
         }
     }
-
     /// Leaves only what can be said of many blocks of `size` bytes alike: layers, with one for each field.
     pub(crate) fn generalize(&mut self, size: &Linear, facts: &mut Facts) {
         let whole = size.as_constant().unwrap_or(0) as u64;
@@ -319,6 +325,7 @@ impl Contents {
 
     /// Makes this describe the blocks of `other` too. Both have been generalized.
     pub(crate) fn absorb(&mut self, other: &Self, facts: &Facts) {
+        self.absorb_homes(other);
         self.background = self.background.join(other.background);
         self.texts.retain(|text| other.texts.contains(text));
         let mut unmatched = other.layers.clone();

@@ -80,10 +80,11 @@ impl State {
 
     /// Forgets some bytes that a callee may have written.
     pub fn overwrite(&mut self, world: &World, id: BlockId, bytes: Interval) {
-        if matches!(self.block(world, id).count, Count::Linked { .. }) {
+        if self.block(world, id).count.is_folded() {
             self.escape(vec![id]);
             let block = self.block_mut(world, id);
-            (block.count, block.contents) = (Count::Many, Contents::new(Background::Anything, &block.size));
+            (block.count, block.nodes, block.contents) =
+                (Count::Many, None, Contents::new(Background::Anything, &block.size));
         }
         self.fill(
             world,
@@ -120,12 +121,13 @@ impl State {
         {
             let contents = &mut self.block_mut(world, id).contents;
             contents.fields.retain(|field| !field.footprint().overlaps(&footprint));
-            (contents.texts, contents.recent) = Default::default();
+            (contents.texts, contents.recent, contents.homes) = Default::default();
             return;
         }
         let width = if size <= 8 { size } else { 1 };
         let element = self.summarize(world, &block, place, length, width);
         self.fill_with(world, id, place, length, (width, element), false);
+        self.block_mut(world, id).contents.homes.clear();
     }
 
     fn is_whole(&self, block: &Block, place: &Place, length: &Linear) -> bool {
@@ -149,6 +151,7 @@ impl State {
             && self.is_whole(&source, from.1, length)
             && self.is_whole(&self.block(world, to.0), to.1, length)
         {
+            source.contents.layers.iter().for_each(|layer| self.share(&layer.element.targets));
             self.block_mut(world, to.0).contents = source.contents.clone();
             self.bytes(world, from.0, from.1, length).unwritten
         } else if let Some(pieces) = self.pieces(world, from, length) {
@@ -164,6 +167,7 @@ impl State {
                 source.contents.layers.iter().map(|layer| layer.lane).find(fits).map_or(1, |lane| lane.width as u64);
             let element = self.summarize(world, &source, from.1, length, width);
             let unwritten = element.unwritten;
+            self.share(&element.targets);
             self.fill_with(world, to.0, to.1, length, (width, element), true);
             unwritten
         };

@@ -7,6 +7,8 @@ use memtether_prover_ir::Kind;
 /// A ceiling further than this from a block's length says nothing about indexing it.
 const LARGEST_MARGIN: i128 = 2;
 
+const MAX_CEILINGS: usize = 4;
+
 /// The default describes no value at all.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Element {
@@ -15,7 +17,7 @@ pub struct Element {
     pub anything: bool,
     /// The integers among them. A null pointer is 0.
     pub numbers: Option<Interval>,
-    /// Each of those integers is at most each of these.
+    /// Each offset if there are targets, and else each of those integers, is at most each of these.
     pub(crate) ceilings: Vec<Linear>,
     pub targets: Targets,
     /// The range of the pointers' offsets, and a number that divides them all.
@@ -44,20 +46,17 @@ impl Element {
 
     /// `lengths` are the expressions worth comparing an integer with.
     pub fn of(value: &Value, facts: &Facts, lengths: &[Linear]) -> Self {
+        let ceilings = |number: &Linear| {
+            let margins = lengths.iter().map(|length| (length, facts.maximum(&(number - length))));
+            margins.filter(|margin| margin.1.abs() <= LARGEST_MARGIN).map(|(length, margin)| length + margin).collect()
+        };
         let element = match &value.data {
             Data::Nothing => Self::default(),
-            Data::Integer(number, bits) => {
-                let range = facts.range(number);
-                let margins = lengths.iter().map(|length| (length, facts.maximum(&(number - length))));
-                let close = margins.filter(|margin| margin.1.abs() <= LARGEST_MARGIN && range.high > 0 && *bits > 8);
-                match range.within(Interval::of_width(*bits)) && bits % 8 == 0 {
-                    true => Self {
-                        ceilings: close.map(|(length, margin)| length + margin).collect(),
-                        ..Self::in_range(range)
-                    },
-                    false => Self::anything(),
-                }
-            }
+            Data::Integer(number, bits) => match facts.range(number) {
+                range if !range.within(Interval::of_width(*bits)) || bits % 8 != 0 => Self::anything(),
+                range if range.high > 0 && *bits > 8 => Self { ceilings: ceilings(number), ..Self::in_range(range) },
+                range => Self::in_range(range),
+            },
             Data::Pointer(pointer) => {
                 let presence = facts.range(&pointer.present);
                 let step = gcd(pointer.offset.stride() as u128, pointer.offset.constant().unsigned_abs());
@@ -66,6 +65,11 @@ impl Element {
                     numbers: (presence.low <= 0).then_some(Interval::point(0)),
                     targets: if presence.high > 0 { pointer.targets.clone() } else { Targets::new() },
                     offsets: (presence.high > 0).then(|| (facts.range(&pointer.offset), step)),
+                    ceilings: if presence.high > 0 && step > 0 && !pointer.targets.is_empty() {
+                        ceilings(&pointer.offset)
+                    } else {
+                        Vec::new()
+                    },
                     ..Self::default()
                 }
             }
@@ -94,14 +98,26 @@ impl Element {
         }
     }
 
-    /// The least ceiling in the direction of `like` that holds here.
-    fn ceiling_like(&self, like: &Linear, facts: &Facts) -> Option<Linear> {
-        let Some(numbers) = self.numbers else { return Some(like.clone()) };
-        let stated = self.ceilings.iter().find(|ceiling| ceiling.terms() == like.terms()).cloned();
-        stated.or_else(|| {
-            let margin = (numbers.high - facts.minimum(&like.direction())).max(like.constant());
-            (margin <= LARGEST_MARGIN).then(|| like.direction() + margin)
-        })
+    /// A ceiling a little above `like`, or `like` itself, that holds here for the offsets or else for the integers.
+    fn ceiling_like(&self, like: &Linear, of_offsets: bool, facts: &Facts) -> Option<Linear> {
+        let range = if of_offsets {
+            self.offsets.filter(|_| !self.targets.is_empty()).map(|offsets| offsets.0)
+        } else {
+            self.numbers
+        };
+        let Some(range) = range else { return Some(like.clone()) };
+        let tops = self.ceilings.iter().cloned().chain([range.high.into()]);
+        let margin = tops.map(|top| facts.maximum(&(top - like))).min()?;
+        (margin <= LARGEST_MARGIN).then(|| like + margin.max(0))
+    }
+
+    /// Drops the targets that are not wanted.
+    pub(crate) fn retain_targets(&mut self, wanted: impl Fn(Target) -> bool) {
+        let had_targets = !self.targets.is_empty();
+        self.targets.retain(|target| wanted(*target));
+        if had_targets && self.targets.is_empty() {
+            (self.ceilings, self.offsets) = Default::default();
+        }
     }
 
     pub fn join(&self, facts: &Facts, other: &Self, other_facts: &Facts) -> Self {
@@ -109,10 +125,19 @@ impl Element {
         if self.anything || other.anything {
             return Self { unwritten, targets, ..Self::anything() };
         }
-        let both = |like| Some(self.ceiling_like(like, facts)?.max(other.ceiling_like(like, other_facts)?));
-        let mut ceilings: Vec<_> = self.ceilings.iter().chain(&other.ceilings).filter_map(both).collect();
+        let of_offsets = !targets.is_empty();
+        let both = |like| {
+            Some(self.ceiling_like(like, of_offsets, facts)?.max(other.ceiling_like(like, of_offsets, other_facts)?))
+        };
+        let is_new = |like: &&Linear| self.ceilings.iter().all(|own| own.terms() != like.terms());
+        let mut ceilings: Vec<_> = self
+            .ceilings
+            .iter()
+            .chain(other.ceilings.iter().filter(is_new))
+            .filter_map(both)
+            .take(MAX_CEILINGS)
+            .collect();
         ceilings.sort();
-        ceilings.dedup();
         let numbers = merge(self.numbers, other.numbers, Interval::hull);
         let offsets = merge(self.offsets, other.offsets, |a, b| (a.0.hull(b.0), gcd(a.1, b.1)));
         Self { unwritten, anything: false, numbers, ceilings, targets, offsets }
@@ -120,6 +145,7 @@ impl Element {
 
     /// Gives up the bounds that have moved since `old`.
     pub(crate) fn widen_from(&mut self, old: &Self) {
+        self.ceilings.retain(|ceiling| old.ceilings.contains(ceiling));
         if let (Some(new), Some(old)) = (&mut self.numbers, old.numbers) {
             *new = widen(old, *new);
         }
@@ -162,6 +188,10 @@ impl Element {
             }
             None => facts.symbol(64, Sign::Signed, Origin::Derived).into(),
         };
+        self.ceilings
+            .iter()
+            .filter(|_| self.numbers.is_none())
+            .for_each(|ceiling| _ = facts.assume_le(&offset, ceiling));
         let targets = union(&self.targets, if wild { &[Target::Unknown] } else { &[] });
         let pointer = Pointer { targets, offset, ..Pointer::to(Target::Unknown) };
         if self.anything || self.numbers.is_some() { pointer.or_null(facts, Origin::Derived) } else { pointer }

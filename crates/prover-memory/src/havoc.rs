@@ -147,8 +147,8 @@ impl State {
             if exposed && (effect.everything || untracked && !is_input && block.segment != Segment::Input) {
                 let block = Rc::make_mut(block);
                 block.contents = Contents::new(Background::Written, &0.into());
-                if matches!(block.count, Count::Linked { .. }) {
-                    block.count = Count::Many;
+                if block.count != Count::One {
+                    (block.count, block.nodes) = (Count::Many, None);
                 }
             }
             let freeable =

@@ -3,6 +3,7 @@
 use crate::block::{Block, BlockId, Count, Life};
 use crate::contents::{Background, Cell, Contents, Field, Place};
 use crate::element::widen;
+use crate::home::Home;
 use crate::layer::Layer;
 use crate::state::{Frame, State};
 use crate::text::Text;
@@ -51,12 +52,18 @@ impl State {
     /// Without `test`, no time is spent on finding out whether this state covers the other.
     pub fn widen(&self, world: &World, mut right: Self, how: Widening, test: bool) -> Joined {
         let mut left = self.clone();
-        left.align(world, &mut right);
-        let ids: BTreeSet<_> = left.blocks.keys().chain(right.blocks.keys()).copied().collect();
-        let mut grew = !left.clobbers.covers(&right.clobbers);
-        for &id in &ids {
-            grew |= match_fields(world, id, &mut left, &mut right);
+        let mut grew = !left.clobbers.covers(&right.clobbers) | match_blocks(world, &mut left, &mut right);
+        // What the match leaves to arrays alone has to be summarised, as it has been on the left.
+        let is_loose = |state: &State| {
+            let mut targets =
+                state.blocks.values().flat_map(|block| &block.contents.layers).flat_map(|layer| &layer.element.targets);
+            targets.any(|target| matches!(target, Target::Block(id @ BlockId::Local(_)) if !state.blocks[id].count.is_summary()))
+        };
+        if test && is_loose(&right) {
+            right.canonicalize(world);
+            grew |= match_blocks(world, &mut left, &mut right);
         }
+        let ids: BTreeSet<_> = left.blocks.keys().chain(right.blocks.keys()).copied().collect();
         let merger = Merger::new(&left.facts, &right.facts);
         let mut joiner = Joiner {
             merger,
@@ -87,6 +94,22 @@ impl State {
         state.escape(lost);
         Joined::Grew { state, numbers }
     }
+}
+
+/// Gives the states' blocks the same names and fields. Returns whether the left one had to forget something.
+fn match_blocks(world: &World, left: &mut State, right: &mut State) -> bool {
+    left.align(world, right);
+    let ids: BTreeSet<_> = left.blocks.keys().chain(right.blocks.keys()).copied().collect();
+    let grew = ids.into_iter().fold(false, |grew, id| match_fields(world, id, left, right) | grew);
+    for (id, block) in &mut right.blocks {
+        let is_paired = |cell: &Cell| {
+            left.blocks.get(id).is_none_or(|peer| peer.contents.recent.iter().any(|other| other.offset == cell.offset))
+        };
+        if !block.contents.recent.iter().all(is_paired) {
+            Rc::make_mut(block).contents.recent.retain(is_paired);
+        }
+    }
+    grew
 }
 
 /// Gives a block the same fields in both states. Returns whether the left one had to forget something.
@@ -138,6 +161,9 @@ fn supply_fields(world: &World, id: BlockId, from: &State, to: &mut State) {
         let known = to.read_known(world, id, &block, &place, &kind, sign);
         let value = known.unwrap_or_else(|| to.read_summary(world, &block, &place, &kind, sign));
         drop(block);
+        if State::blocks_of([&value]).into_iter().any(|id| to.is_family(Target::Block(id))) {
+            continue;
+        }
         let (facts, block) = to.edit(world, id);
         block.contents.set_field(Field { value, ..field.clone() }, facts);
     }
@@ -257,17 +283,19 @@ impl Joiner<'_> {
     }
 
     fn block(&mut self, left: &Block, right: &Block) -> Block {
-        let count = match (&left.count, left.hole().zip(right.hole())) {
-            (Count::Linked { links, .. }, Some((a, b))) => {
-                Count::Linked { links: links.clone(), hole: Some(self.value(a, b)) }
-            }
-            (count, _) => count.clone(),
-        };
+        let mut count = left.count.clone();
+        count.exits_mut().iter_mut().zip(right.exits()).for_each(|(own, other)| *own = self.value(own, other));
+        if let (Count::Owned(own), Count::Owned(other)) = (&mut count, &right.count) {
+            self.grew |= own.is_text && !other.is_text;
+            own.is_text &= other.is_text;
+        }
+        let nodes = left.nodes.as_ref().zip(right.nodes.as_ref()).map(|(a, b)| self.merger.exact(a, b));
+        self.grew |= nodes.is_some() != left.nodes.is_some();
         let life = if left.life == right.life { left.life } else { Life::MaybeEnded };
         let (open_ended, escaped) = (left.open_ended || right.open_ended, left.escaped || right.escaped);
         self.grew |= (life, open_ended, escaped) != (left.life, left.open_ended, left.escaped);
         let size = self.merger.exact(&left.size, &right.size);
-        Block { life, count, size, open_ended, escaped, contents: self.contents(left, right), ..*left }
+        Block { life, count, nodes, size, open_ended, escaped, contents: self.contents(left, right), ..*left }
     }
 
     fn contents(&mut self, left_block: &Block, right_block: &Block) -> Contents {
@@ -305,7 +333,33 @@ impl Joiner<'_> {
             .collect();
         self.grew |= (background, layers.len(), texts.len(), recent.len())
             != (left.background, left.layers.len(), left.texts.len(), left.recent.len());
-        Contents { background, fields, layers, texts, recent }
+        Contents { background, fields, layers, texts, recent, homes: self.homes(left, right) }
+    }
+
+    fn homes(&mut self, left: &Contents, right: &Contents) -> Vec<Home> {
+        let mut homes = Vec::new();
+        for block in left.homes.iter().chain(&right.homes).map(|home| home.block).collect::<BTreeSet<_>>() {
+            let (own, other) = (left.homes_of(block), right.homes_of(block));
+            self.grew |= own.as_ref().is_some_and(|own| other.as_ref().is_none_or(|other| other.len() > own.len()));
+            let Some((own, other)) = own.zip(other) else { continue };
+            for index in 0..own.len().max(other.len()) {
+                let (side, slots) =
+                    own.get(index).map_or_else(|| (Side::Right, other[index]), |&slots| (Side::Left, slots));
+                let peer = other.get(index).copied().filter(|_| side == Side::Left);
+                homes.push(Home { block, slots: self.stretch(slots, side, peer, slots[0].as_constant().is_none()) });
+            }
+        }
+        homes
+    }
+
+    /// Joins a stretch with its peer on the other side, or else with an empty one at the end that it grew from.
+    fn stretch(&mut self, own: &[Linear; 2], side: Side, peer: Option<&[Linear; 2]>, downwards: bool) -> [Linear; 2] {
+        let other = peer.cloned().unwrap_or_else(|| {
+            let at = self.merger.counterpart(&own[usize::from(downwards)], side);
+            [at.clone(), at]
+        });
+        let (left, right) = if side == Side::Left { (own, &other) } else { (&other, own) };
+        [0, 1].map(|end| self.merger.exact(&left[end], &right[end]))
     }
 
     /// Joins a layer with its peer on the right, or else with nothing. `own` is its side and its block's size there.
@@ -322,14 +376,8 @@ impl Joiner<'_> {
         }
         joined.element.ceilings.iter().for_each(|ceiling| self.merger.keep(ceiling));
         joined.run = layer.run.as_ref().map(|run| {
-            let other = peer.and_then(|peer| peer.run.clone()).unwrap_or_else(|| {
-                // The other side has an empty run, at the end that this one grew from.
-                let downwards = run[0].as_constant() != Some(layer.lane.phase) && run[1] == own.1 + layer.lane.phase;
-                let at = self.merger.counterpart(&run[usize::from(downwards)], own.0);
-                [at.clone(), at]
-            });
-            let (left, right) = if own.0 == Side::Left { (run, &other) } else { (&other, run) };
-            [0, 1].map(|end| self.merger.exact(&left[end], &right[end]))
+            let downwards = run[0].as_constant() != Some(layer.lane.phase) && run[1] == own.1 + layer.lane.phase;
+            self.stretch(run, own.0, peer.and_then(|peer| peer.run.as_ref()), downwards)
         });
         joined
     }

@@ -2,20 +2,24 @@
 //!
 //! A [`State`] holds registers and [`Block`]s, whose numbers are expressions of the numeric domain. A block's
 //! [`Contents`] describe single fields exactly, arrays by layers, and strings by their terminators. Lists and trees
-//! fold into one block. This crate reads, writes and joins; whether an access is allowed is not its business.
+//! fold into one block, and so do the blocks that the slots of an array own. This crate reads, writes and joins; whether an access is allowed is not its business.
 
 #![forbid(unsafe_code)]
 
 mod align;
 mod block;
+mod chain;
 mod contents;
 mod copy;
 mod element;
 mod havoc;
+mod home;
 mod join;
 mod layer;
+mod owned;
 mod read;
 mod shape;
+mod show;
 mod state;
 mod text;
 mod value;

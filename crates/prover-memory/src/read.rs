@@ -47,7 +47,9 @@ impl State {
             );
             return value;
         }
-        let value = self.read_summary(world, &block, place, kind, sign);
+        let mut value = self.read_summary(world, &block, place, kind, sign);
+        self.single_out(world, id, place, &mut value);
+        let block = self.block(world, id);
         let is_new = !matches!(value.data, Data::Nothing | Data::Unknown) && !value.is_zero(&self.facts);
         if is_new && block.count == Count::One {
             let untouched =
@@ -109,8 +111,10 @@ impl State {
             fields => {
                 // A small struct that is passed in a register.
                 let (mut parts, mut next) = (Vec::new(), offset);
+                let is_plain = std::cell::Cell::new(true);
                 let gap = |start: i128, end: i128| {
                     let element = self.summarize(world, block, &Place::at(start.into()), &(end - start).into(), 1);
+                    is_plain.set(is_plain.get() && element.targets.is_empty());
                     let value = if element == Element::never_written() { Value::NOTHING } else { Value::UNKNOWN };
                     Part {
                         offset: (start - offset) as u64,
@@ -129,7 +133,7 @@ impl State {
                     next = field.end();
                 }
                 parts.extend((next <= footprint.extent.high).then(|| gap(next, footprint.extent.high + 1)));
-                Some(Value::from_parts(parts))
+                is_plain.get().then(|| Value::from_parts(parts))
             }
         }
     }
@@ -201,7 +205,10 @@ impl State {
                 && lane.width % i128::from(width) == 0
                 && Lane { width: width.into(), stride: width.into(), ..lane }.lines_up_with(&starts, width)
                 && lane.stride % i128::from(width) == 0;
-            add(&layer.element, zeros || lane.lines_up_with(&starts, width));
+            add(
+                &contents.at_home(&layer.element, &place.offset, length, facts),
+                zeros || lane.lines_up_with(&starts, width),
+            );
         }
         if !self.is_covered(block, &place.offset, length) {
             let background = match block.contents.background {

@@ -10,7 +10,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
-const MAX_LENGTHS: usize = 3;
+const MAX_LENGTHS: usize = 5;
 
 /// The registers of one call that have been assigned and may yet be used, sorted.
 #[derive(Clone, Debug, Default)]
@@ -81,12 +81,26 @@ impl State {
         id
     }
 
-    /// The element counts of the blocks whose size is not a constant: what an index in an array may be bounded by.
+    /// What a number or an offset in an array may be bounded by: the element counts of blocks, and the ends of strings.
     pub(crate) fn lengths(&self) -> Vec<Linear> {
-        let sizes = self.blocks.values().rev().filter(|block| !block.size.terms().is_empty() && !block.open_ended);
-        let mut lengths: Vec<_> = sizes.map(|block| block.size.tightened().direction()).collect();
-        lengths.dedup();
-        lengths.truncate(MAX_LENGTHS);
+        let mut lengths = Vec::new();
+        for block in self.blocks.values().rev().filter(|block| !block.open_ended) {
+            let counts = [8, 4, 2, 1]
+                .into_iter()
+                .find(|&size| block.size.remainder(size) == Some(0))
+                .map(|size| block.size.divided(size));
+            let ends = block.contents.texts.iter().map(|text| text.end.clone());
+            for length in counts
+                .into_iter()
+                .chain([block.size.tightened()])
+                .chain(ends)
+                .filter(|length| !length.terms().is_empty())
+            {
+                if lengths.len() < MAX_LENGTHS && lengths.iter().all(|known: &Linear| known.terms() != length.terms()) {
+                    lengths.push(length);
+                }
+            }
+        }
         lengths
     }
 
@@ -169,28 +183,57 @@ impl State {
         narrowed
     }
 
-    /// Renames blocks. If two get one name, which of them stays is up to the caller, who removes the other first.
-    pub fn rename_blocks(&mut self, names: &FxHashMap<BlockId, BlockId>) {
-        let renamed = |targets: &[Target]| {
-            let new = |target: &Target| target.block().and_then(|id| names.get(&id)).map(|&id| Target::Block(id));
-            targets.iter().any(|target| new(target).is_some_and(|new| new != *target)).then(|| {
-                let all: Vec<_> = targets.iter().map(|target| new(target).unwrap_or(*target)).collect();
+    /// Replaces targets wherever `change` gives a new one. Homes are up to the caller.
+    pub(crate) fn retarget(&mut self, change: impl Fn(Target) -> Option<Target>) {
+        let changed = |targets: &[Target]| {
+            targets.iter().any(|&target| change(target).is_some_and(|new| new != target)).then(|| {
+                let all: Vec<_> = targets.iter().map(|&target| change(target).unwrap_or(target)).collect();
                 crate::value::union(&all, &[])
             })
         };
+        self.replace_pointers(|pointer| {
+            changed(&pointer.targets).map(|targets| Rc::new(Pointer { targets, ..(**pointer).clone() }))
+        });
+        for block in self.blocks.values_mut() {
+            for index in 0..block.contents.layers.len() {
+                if let Some(targets) = changed(&block.contents.layers[index].element.targets) {
+                    Rc::make_mut(block).contents.layers[index].element.targets = targets;
+                }
+            }
+        }
+    }
+
+    /// Gives blocks new names, all of them different.
+    pub fn rename_blocks(&mut self, names: &FxHashMap<BlockId, BlockId>) {
         if names.iter().all(|(old, new)| old == new) {
             return;
         }
-        self.replace_pointers(|pointer| {
-            renamed(&pointer.targets).map(|targets| Rc::new(Pointer { targets, ..(**pointer).clone() }))
+        self.drop_stale_homes();
+        self.retarget(|target| match target {
+            Target::Block(id) => names.get(&id).copied().map(Target::Block),
+            Target::Last(id) => names.get(&id).copied().map(Target::Last),
+            _ => None,
         });
+        let renamed = |id: BlockId| names.get(&id).copied().unwrap_or(id);
         for (id, mut block) in std::mem::take(&mut self.blocks) {
-            for index in 0..block.contents.layers.len() {
-                if let Some(targets) = renamed(&block.contents.layers[index].element.targets) {
-                    Rc::make_mut(&mut block).contents.layers[index].element.targets = targets;
-                }
+            if !block.contents.homes.is_empty() {
+                Rc::make_mut(&mut block).contents.homes.iter_mut().for_each(|home| home.block = renamed(home.block));
             }
-            self.blocks.insert(names.get(&id).copied().unwrap_or(id), block);
+            self.blocks.insert(renamed(id), block);
+        }
+    }
+
+    /// Drops the homes of blocks that the layers no longer point to.
+    pub(crate) fn drop_stale_homes(&mut self) {
+        for block in self.blocks.values_mut() {
+            let stale: Vec<_> = block
+                .contents
+                .homes
+                .iter()
+                .map(|home| home.block)
+                .filter(|&id| !block.contents.layers_point_to(id))
+                .collect();
+            stale.into_iter().for_each(|id| Rc::make_mut(block).contents.set_homes(id, None));
         }
     }
 

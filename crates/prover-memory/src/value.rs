@@ -9,6 +9,8 @@ use std::rc::Rc;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Target {
     Block(BlockId),
+    /// The last node of a [`crate::Count::Chain`], whose first node is the block itself.
+    Last(BlockId),
     Function(Definition),
     /// Some terminated string that is not to be changed. It gets a block when it is looked at.
     String,
@@ -18,7 +20,7 @@ pub enum Target {
 
 impl Target {
     pub fn block(self) -> Option<BlockId> {
-        if let Self::Block(id) = self { Some(id) } else { None }
+        if let Self::Block(id) | Self::Last(id) = self { Some(id) } else { None }
     }
 }
 
@@ -72,7 +74,7 @@ impl Pointer {
 
     /// The one block that it points into unless it is null.
     pub fn block(&self) -> Option<BlockId> {
-        if let [only] = self.targets[..] { only.block() } else { None }
+        if let [Target::Block(id)] = self.targets[..] { Some(id) } else { None }
     }
 
     pub fn blocks(&self) -> impl Iterator<Item = BlockId> + '_ {

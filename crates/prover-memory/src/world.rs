@@ -60,6 +60,8 @@ pub struct World<'p> {
     pub links: &'p FxHashMap<u64, Vec<Vec<u64>>>,
     /// Whether globals still have their first values, as when `main` starts.
     pub at_start: bool,
+    /// Whether lists keep a count of their nodes, which takes more states.
+    pub counts_nodes: bool,
     /// The names of the inputs that are taken to point to strings.
     pub strings: FxHashSet<String>,
     inputs: RefCell<Vec<Input>>,
@@ -86,7 +88,23 @@ pub fn links_by_size(program: &Program) -> FxHashMap<u64, Vec<Vec<u64>>> {
 impl<'p> World<'p> {
     pub fn new(program: &'p Program, links: &'p FxHashMap<u64, Vec<Vec<u64>>>, at_start: bool) -> Self {
         let (strings, inputs, input_of_source, pristine, initial_elements, blocks_made) = Default::default();
-        Self { program, links, at_start, strings, inputs, input_of_source, pristine, initial_elements, blocks_made }
+        Self {
+            program,
+            links,
+            at_start,
+            counts_nodes: false,
+            strings,
+            inputs,
+            input_of_source,
+            pristine,
+            initial_elements,
+            blocks_made,
+        }
+    }
+
+    /// The ways in which a block may link to others of its type, going by its size.
+    pub fn links_of(&self, block: &Block) -> &'p [Vec<u64>] {
+        block.size.as_constant().and_then(|size| self.links.get(&(size as u64))).map_or(&[], |layouts| layouts)
     }
 
     pub fn new_block_id(&self) -> BlockId {
@@ -402,6 +420,7 @@ impl<'p> World<'p> {
                 block
             }
             BlockId::Library(Library::Errno) => library(4),
+            BlockId::Library(Library::Tokens) => library(8),
             BlockId::Library(Library::CharacterTable(width)) => {
                 Block { read_only: true, ..library(384 * i128::from(width)) }
             }

@@ -76,18 +76,35 @@ pub fn analyze(context: &Context, id: FunctionId) -> Analysis {
     {
         (best, assumptions) = (other, guessed);
     }
-    let is_suspect =
-        |alarm: &&Alarm| !matches!(alarm.problem, Problem::Unmodelled(_) | Problem::Callee(_) | Problem::Untracked(_));
-    let suspects: FxHashSet<_> = best.alarms.iter().filter(is_suspect).map(|alarm| alarm.stack[0]).collect();
-    if !suspects.is_empty() {
-        for error in Engine::new(context, id, Mode::Witness, &assumptions).find_errors(suspects) {
-            best.alarms.retain(|alarm| alarm.stack != error.stack);
-            best.alarms.push(error);
-        }
+    find_errors(context, id, &assumptions, &mut best);
+    let is_doubt = |alarm: &Alarm| alarm.path.is_none() && is_suspect(alarm);
+    if mode == Mode::Precise
+        && !best.alarms.is_empty()
+        && best.alarms.iter().all(is_doubt)
+        && context.overview.outline(id).cost <= affordable / 4
+    {
+        let better = attempt(Mode::Thorough, &assumptions).filter(|other| other.alarms.len() < best.alarms.len());
+        return better.unwrap_or(best);
     }
     best
 }
 
+/// Whether an alarm may be a real error, as opposed to a limit of the prover.
+fn is_suspect(alarm: &Alarm) -> bool {
+    !matches!(alarm.problem, Problem::Unmodelled(_) | Problem::Callee(_))
+}
+
+/// Replaces each alarm that can be shown to be an error with that error.
+fn find_errors(context: &Context, id: FunctionId, assumptions: &Assumptions, analysis: &mut Analysis) {
+    let may_be_certain = |alarm: &&Alarm| is_suspect(alarm) && !matches!(alarm.problem, Problem::Untracked(_));
+    let suspects: FxHashSet<_> = analysis.alarms.iter().filter(may_be_certain).map(|alarm| alarm.stack[0]).collect();
+    if !suspects.is_empty() {
+        for error in Engine::new(context, id, Mode::Witness, assumptions).find_errors(suspects) {
+            analysis.alarms.retain(|alarm| alarm.stack != error.stack);
+            analysis.alarms.push(error);
+        }
+    }
+}
 /// A scan that runs off an argument may be over a string, and a walk that gets lost may be over a list.
 fn guess_assumptions(context: &Context, analysis: &Analysis, mode: Mode) -> Assumptions {
     let mut guess = Assumptions::default();

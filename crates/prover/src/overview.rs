@@ -33,6 +33,8 @@ pub struct Overview {
     pub in_initializers: FxHashSet<GlobalId>,
     pub has_threads: bool,
     pub has_constructors: bool,
+    /// Whether the locale may be another than "C".
+    pub has_locale: bool,
 }
 
 impl Overview {
@@ -43,6 +45,7 @@ impl Overview {
             links: links_by_size(program),
             in_initializers: FxHashSet::default(),
             has_threads: program.externals.iter().any(|name| CONCURRENCY.contains(&name.as_str())),
+            has_locale: program.externals.iter().any(|name| name == "setlocale" || name == "uselocale"),
             has_constructors: program
                 .modules
                 .iter()

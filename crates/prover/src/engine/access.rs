@@ -31,9 +31,7 @@ impl Engine<'_> {
             _ if state.facts.constant(&pointer.present) == Some(0) => Ok(pointer),
             [_, _, ..] if pointer.targets.len() <= MAX_TARGETS && self.may_fork => Err(Fork::Target(pointer)),
             [Target::String] => Ok(state.open_string(&self.world, &pointer)),
-            [Target::Block(id @ BlockId::Local(_))] if matches!(state.blocks[&id].count, Count::Linked { .. }) => {
-                Err(Fork::Unfold(id))
-            }
+            [target] if state.is_folded(target) => Err(Fork::Unfold(target)),
             _ => Ok(pointer),
         }
     }

@@ -1,7 +1,7 @@
 //! Arithmetic and comparisons, on integers and on pointers.
 
 use super::step::Next;
-use super::{Engine, Fork};
+use super::{Engine, Fork, Mode};
 use memtether_prover_domains::{Comparison, Interval, Linear, Machine, Operation, Origin, Sign};
 use memtether_prover_ir::{ArrayMember, Index, Kind, Operand};
 use memtether_prover_memory::{BlockId, Count, Data, Life, Pointer, State, Target, Value};
@@ -44,7 +44,9 @@ impl Engine<'_> {
     pub fn number(&self, state: &mut State, value: &Value, bits: u8, sign: Sign) -> Result<Linear, Fork> {
         let integer = self.integer(state, value, bits, sign);
         // A fork on a symbol that is made anew each time would settle nothing.
-        let may_split = self.may_split && matches!(value.data, Data::Integer(..));
+        // A character is as often one case as the other, and splitting on each would leave no states for what matters.
+        let is_worthwhile = bits > 16 || self.mode == Mode::Witness;
+        let may_split = self.may_split && is_worthwhile && matches!(value.data, Data::Integer(..));
         Ok(Machine { may_split, ..self.machine(state, bits) }.read(&integer, sign)?)
     }
 
@@ -106,6 +108,9 @@ impl Engine<'_> {
                 _ if pointer.targets.contains(&Target::Unknown) => return Ok(false),
                 None => Fork::Sign(&pointer.present - 1),
                 Some(true) if pointer.targets.len() > 1 => Fork::Target(pointer.clone()),
+                Some(true) if matches!(pointer.targets[..], [last @ Target::Last(_)] if state.is_folded(last)) => {
+                    Fork::Unfold(pointer.targets[0])
+                }
                 Some(_) => continue,
             };
             return if self.may_split { Err(fork) } else { Ok(false) };

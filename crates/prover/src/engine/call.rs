@@ -73,7 +73,7 @@ impl Engine<'_> {
 
     fn is_inlined(&self, id: FunctionId) -> bool {
         let outline = self.context.overview.outline(id);
-        let may_recur = matches!(self.mode, Mode::Precise | Mode::Witness) || !self.is_recursive(id);
+        let may_recur = self.mode.is_precise() || self.mode == Mode::Witness || !self.is_recursive(id);
         outline.cost <= self.limits.inline_cost && self.calls.len() < MAX_CALL_DEPTH && may_recur
     }
 
@@ -113,11 +113,15 @@ impl Engine<'_> {
     }
 
     /// Gives a callee its frame, with a copy of each struct that it takes by value.
-    pub(super) fn bind(&mut self, id: FunctionId, mut state: State, arguments: Vec<Value>) -> Vec<State> {
-        let parameters = &self.context.program.function(id).parameters;
+    pub(super) fn bind(&mut self, id: FunctionId, mut state: State, mut arguments: Vec<Value>) -> Vec<State> {
+        let function = self.context.program.function(id);
+        let (parameters, rest) = (&function.parameters, arguments.split_off(function.parameters.len()));
         state
             .frames
             .push(Rc::new(Frame(parameters.iter().map(|parameter| parameter.register).zip(arguments).collect())));
+        if function.variadic {
+            self.pass_arguments(&mut state, &rest);
+        }
         let mut states = vec![state];
         for (register, size) in parameters.iter().filter_map(|one| Some((one.register, i128::from(one.copied?).into())))
         {

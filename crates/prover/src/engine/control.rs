@@ -1,13 +1,13 @@
-//! Runs a function's blocks in order, and its loops to a fixed point.
+//! Runs a function's blocks in order.
 
-use super::invariant::Invariant;
 use super::step::Next;
 use super::{Engine, Mode};
-use crate::event::{Event, Obligation};
+use crate::event::Obligation;
+use crate::library::ARGUMENTS;
 use memtether_prover_ir::{FunctionId, Instruction, Label, Register};
 use memtether_prover_memory::{Site, State, Value};
 use std::collections::BTreeMap;
-use std::mem::take;
+
 use std::ops::Range;
 
 /// Holds the result while the states that return are being joined.
@@ -17,12 +17,6 @@ const RETURN: Label = Label::MAX;
 
 /// The states that wait at each block.
 pub(super) type Waiting = BTreeMap<Label, Vec<State>>;
-
-/// What one round of a loop leads to, but for the next round.
-struct Round {
-    exits: Waiting,
-    log: Vec<Event>,
-}
 
 impl Engine<'_> {
     /// Runs a function from states whose innermost frame is its own. Gives those that return, with their results.
@@ -51,62 +45,6 @@ impl Engine<'_> {
             }
             label = end;
         }
-    }
-
-    fn run_loop(&mut self, id: FunctionId, labels: Range<Label>, waiting: &mut Waiting) {
-        let mut inside = waiting.split_off(&labels.start);
-        waiting.append(&mut inside.split_off(&labels.end));
-        let mut arriving = inside.remove(&labels.start).unwrap_or_default();
-        // States that jump into the middle of the loop make a round of their own.
-        let side = (!inside.is_empty()).then(|| self.run_round(id, &labels, inside, &mut arriving));
-        let mut heads: Vec<(Invariant, Option<Round>)> = Vec::new();
-        let mut by_shape = self.limits.shapes > 1;
-        while !self.is_exhausted() {
-            arriving.iter_mut().for_each(|state| state.canonicalize(&self.world));
-            for state in self.join_where(take(&mut arriving), |a, b| !by_shape || a.has_shape_of(&self.world, b)) {
-                let found = heads.iter().position(|head| !by_shape || head.0.state.has_shape_of(&self.world, &state));
-                match found.map(|at| &mut heads[at]) {
-                    Some((invariant, round)) => {
-                        if self.absorb(invariant, state).is_none() {
-                            *round = None;
-                        }
-                    }
-                    None => heads.push((Invariant::new(state), None)),
-                }
-            }
-            if heads.len() > self.limits.shapes {
-                (by_shape, arriving) = (false, heads.drain(..).map(|head| head.0.state).collect());
-                continue;
-            }
-            let Some((invariant, round)) = heads.iter_mut().find(|head| head.1.is_none()) else { break };
-            let outer = take(&mut self.hints);
-            *round = Some(self.run_round(
-                id,
-                &labels,
-                Waiting::from([(labels.start, vec![invariant.state.clone()])]),
-                &mut arriving,
-            ));
-            invariant.learn(std::mem::replace(&mut self.hints, outer));
-        }
-        // Each head covers all that reaches it, so only its last round counts.
-        for round in side.into_iter().chain(heads.into_iter().filter_map(|head| head.1)) {
-            self.log.extend(round.log);
-            round.exits.into_iter().for_each(|(label, states)| waiting.entry(label).or_default().extend(states));
-        }
-    }
-
-    fn run_round(
-        &mut self,
-        id: FunctionId,
-        labels: &Range<Label>,
-        mut waiting: Waiting,
-        again: &mut Vec<State>,
-    ) -> Round {
-        let start = self.log.len();
-        self.run_block(id, labels.start, &mut waiting);
-        self.run_blocks(id, labels.start + 1..labels.end, &mut waiting);
-        again.extend(waiting.remove(&labels.start).unwrap_or_default());
-        Round { exits: waiting, log: self.log.split_off(start) }
     }
 
     pub(super) fn run_block(&mut self, id: FunctionId, label: Label, waiting: &mut Waiting) {
@@ -149,8 +87,9 @@ impl Engine<'_> {
                     }
                     Next::Jump(edges) => {
                         for (mut state, label) in edges {
-                            let is_live =
-                                |entry: &(Register, Value)| function.blocks[label].live.binary_search(&entry.0).is_ok();
+                            let is_live = |entry: &(Register, Value)| {
+                                entry.0 == ARGUMENTS || function.blocks[label].live.binary_search(&entry.0).is_ok()
+                            };
                             if !state.frame().0.iter().all(is_live) {
                                 state.frame_mut().0.retain(is_live);
                             }

@@ -2,12 +2,15 @@
 
 use super::{Engine, Mode};
 use memtether_prover_domains::{Linear, Strategy, Substitution};
-use memtether_prover_memory::{Data, Joined, State, Widening};
+use memtether_prover_memory::{Data, Joined, Site, State, Widening};
+use std::sync::LazyLock;
 
 /// After this many rounds no new relation is looked for, after the next no hint is used, and after the last the
 /// analysis gives up.
 const ROUNDS: [u32; 3] = [6, 10, 40];
 const MAX_HINTS: usize = 96;
+
+static TRACED: LazyLock<Option<String>> = LazyLock::new(|| std::env::var("MEMTETHER_TRACE").ok());
 
 pub(super) struct Invariant {
     pub state: State,
@@ -27,6 +30,11 @@ impl Invariant {
     pub fn learn(&mut self, mut hints: Vec<Linear>) {
         let own = self.state.symbols();
         hints.retain(|hint| hint.symbols().any(|symbol| own.binary_search(&symbol).is_ok()));
+        // What a round compares is often the next value of a variable: that plus something new.
+        let plain = hints
+            .iter()
+            .map(|hint| hint.substitute(|symbol| own.binary_search(&symbol).is_err().then(Linear::default)));
+        hints.extend(plain.collect::<Vec<_>>());
         hints.sort();
         hints.dedup();
         hints.truncate(MAX_HINTS);
@@ -35,9 +43,17 @@ impl Invariant {
 }
 
 impl Engine<'_> {
+    /// Shows an invariant that code is about to be run from, if the function being proved is the one to trace.
+    pub(super) fn trace(&self, site: Site, invariant: &Invariant) {
+        let program = self.context.program;
+        if TRACED.as_ref() == Some(&program.function(self.root).name) {
+            let line = program.function(site.function).code[site.index as usize].at.line;
+            eprintln!("line {line}, round {}, work {}:\n{}", invariant.rounds, self.origin.work(), invariant.state);
+        }
+    }
     /// If the invariant covers `state`, gives the values of its symbols there. If not, widens it.
     pub(super) fn absorb(&mut self, invariant: &mut Invariant, state: State) -> Option<Substitution> {
-        let rounds = invariant.rounds * if self.mode == Mode::Precise { 1 } else { 2 };
+        let rounds = invariant.rounds * if self.mode.is_precise() { 1 } else { 2 };
         let hints = if rounds < ROUNDS[1] { &invariant.hints[..] } else { &[] };
         let numbers = match invariant.rounds <= self.limits.delay {
             true => Strategy::Join,
@@ -84,10 +100,10 @@ impl Engine<'_> {
             let same_flags = |a: &State, b: &State| flags.iter().all(|&flag| constant(a, flag) == constant(b, flag));
             states = self.join_where(states, |a, b| same_flags(a, b) && a.has_shape_of(&self.world, b));
             if states.len() > limit.max(self.limits.shapes)
-                || states.len() > limit && !flags.is_empty() && self.mode == Mode::Precise
+                || states.len() > limit && !flags.is_empty() && self.mode.is_precise()
             {
                 states = match self.mode {
-                    Mode::Precise => self.join_by_shape(states),
+                    Mode::Thorough | Mode::Precise => self.join_by_shape(states),
                     _ => self.join_where(states, same_flags),
                 };
             }

@@ -7,6 +7,7 @@ mod control;
 mod entry;
 mod infer;
 mod invariant;
+mod loops;
 mod recursion;
 mod step;
 mod summary;
@@ -19,7 +20,7 @@ pub use step::Next;
 use crate::event::{Alarm, Event, Need, Obligation, Problem};
 use crate::schedule::Context;
 use memtether_prover_domains::{Effort, Facts, Linear, Origin, Split};
-use memtether_prover_ir::{Function, FunctionId, Kind, Operand, Tag};
+use memtether_prover_ir::{Function, FunctionId, Kind, Label, Operand, Tag};
 use memtether_prover_memory::{BlockId, Input, Pointer, Site, State, Target, Value, World};
 use std::collections::BTreeSet;
 use std::rc::Rc;
@@ -29,6 +30,8 @@ const MAX_FORKS: u8 = 12;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Mode {
+    /// For what [`Mode::Precise`] leaves in doubt: it unrolls short loops, and keeps more states apart.
+    Thorough,
     Precise,
     Coarse,
     /// For what is too large even for [`Mode::Coarse`].
@@ -52,8 +55,13 @@ struct Limits {
 }
 
 impl Mode {
+    pub fn is_precise(self) -> bool {
+        matches!(self, Self::Thorough | Self::Precise)
+    }
     fn limits(self, is_main: bool) -> Limits {
         let (states, shapes, delay, inline_cost, effort, work) = match (self, is_main) {
+            (Self::Thorough, true) => (32, 256, 3, u64::MAX, Effort::High, (3_000_000, 0)),
+            (Self::Thorough, false) => (16, 48, 3, u64::MAX, Effort::High, (60_000, 0)),
             (Self::Precise, true) => (12, 64, 2, u64::MAX, Effort::High, (3_000_000, 0)),
             (Self::Precise, false) => (8, 24, 2, u64::MAX, Effort::High, (60_000, 300)),
             (Self::Coarse, _) => (3, 1, 1, 150, Effort::Low, (40_000, 800)),
@@ -71,8 +79,8 @@ pub enum Fork {
     Sign(Linear),
     /// One for each of the pointer's targets.
     Target(Rc<Pointer>),
-    /// One for each way in which the root of a list or a tree can be.
-    Unfold(BlockId),
+    /// One for each way in which this node of a list or a tree can be.
+    Unfold(Target),
 }
 
 impl From<Split> for Fork {
@@ -118,6 +126,8 @@ pub struct Engine<'a> {
     conditions: Vec<Linear>,
     /// How the caller's memory has been written.
     written_tags: BTreeSet<Tag>,
+    /// The heads of the loops that have proved too long to unroll.
+    long_loops: Vec<(FunctionId, Label)>,
     recursions: recursion::Table,
     witness: witness::Search,
 }
@@ -127,6 +137,7 @@ impl<'a> Engine<'a> {
         let (overview, is_main) = (&context.overview, context.is_main(root));
         let at_start = is_main && !overview.has_constructors;
         let mut world = World::new(context.program, &overview.links, at_start);
+        world.counts_nodes = mode == Mode::Thorough;
         world.strings = assumptions.strings.iter().cloned().collect();
         let (limits, site) = (mode.limits(is_main), Site { function: root, index: 0 });
         let budget = limits.work.0 + limits.work.1 * context.program.function(root).code.len() as u64;
@@ -153,6 +164,7 @@ impl<'a> Engine<'a> {
             sized,
             conditions,
             written_tags,
+            long_loops: Vec::new(),
             recursions,
             witness,
         }
@@ -163,6 +175,11 @@ impl<'a> Engine<'a> {
         let exits = self.run_root();
         let inputs = self.world.inputs().clone();
         (!self.is_exhausted()).then_some(Run { log: self.log, inputs, exits, written_tags: self.written_tags })
+    }
+
+    /// Where the values that the outside world chooses come from. Only the search for errors needs to know that it does.
+    pub fn chosen(&self) -> Origin {
+        if self.mode == Mode::Witness { Origin::Free } else { Origin::Derived }
     }
 
     fn is_exhausted(&self) -> bool {
@@ -220,7 +237,7 @@ impl<'a> Engine<'a> {
                 };
                 (pointer.targets.iter().map(narrowed).collect(), false)
             }
-            Fork::Unfold(id) => (state.unfold(&self.world, id), false),
+            Fork::Unfold(target) => (state.unfold(&self.world, target), false),
         };
         if cases.len() > 1 && !is_exact {
             cases.iter_mut().for_each(|case| self.note_guess(case));

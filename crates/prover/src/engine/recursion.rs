@@ -142,6 +142,8 @@ impl Engine<'_> {
     }
 
     fn run_entry(&mut self, index: usize) {
+        let Entry { function, start, .. } = &self.recursions.entries[index];
+        self.trace(Site { function: *function, index: 0 }, start);
         let entry = &mut self.recursions.entries[index];
         entry.is_stale = false;
         let (function, site, mut state) = (entry.function, entry.site, entry.start.state.clone());

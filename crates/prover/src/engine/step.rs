@@ -136,7 +136,7 @@ impl Engine<'_> {
         Ok(Next::Value(self.new_local(state, bytes).1))
     }
 
-    pub(super) fn new_local(&mut self, state: &mut State, size: Linear) -> (BlockId, Value) {
+    pub fn new_local(&mut self, state: &mut State, size: Linear) -> (BlockId, Value) {
         let segment = Segment::Stack { site: self.site, depth: state.frames.len() };
         let id = state.allocate(&self.world, Block::new(segment, size, Background::Unwritten));
         (id, memtether_prover_memory::Pointer::to_block(id).into())

@@ -7,7 +7,7 @@ use crate::event::{Event, Need, Obligation, Problem, Usage};
 use memtether_prover_domains::{Interval, Linear, Machine, Origin, Sign};
 use memtether_prover_ir::{FunctionId, Kind, Tag};
 use memtether_prover_memory::{
-    BlockId, Clobbers, Count, Element, InputId, LARGEST_BLOCK, Place, Pointer, Source, State, Target, Value,
+    BlockId, Clobbers, Element, InputId, LARGEST_BLOCK, Place, Pointer, Source, State, Target, Value,
 };
 use std::rc::Rc;
 
@@ -114,10 +114,7 @@ impl<'a> Engine<'a> {
             Source::Parameter(index) => Some(binding.arguments[index].clone()),
             Source::Load { from, offset, .. } => {
                 let holder = self.pointer_to(state, binding, from).plus(&offset.into());
-                match holder
-                    .block()
-                    .filter(|&block| !matches!(state.block(&self.world, block).count, Count::Linked { .. }))
-                {
+                match holder.block().filter(|&block| !state.block(&self.world, block).count.is_folded()) {
                     // What lies behind a null pointer is never reached.
                     _ if state.facts.constant(&holder.present) == Some(0) => Some(Value::zero(&input.kind)),
                     Some(block) => {

@@ -1,6 +1,9 @@
 //! LLVM's intrinsics, and the library functions that do more than a contract can say.
 
 use super::blocks::place_of;
+use super::characters::is_classifier;
+use super::lines::Splitting;
+use super::variadic::LIST_SIZE;
 use crate::engine::{Engine, Fork, Located, Next};
 use crate::event::Usage;
 use memtether_prover_domains::{Interval, Linear, Machine, Origin, Sign};
@@ -93,11 +96,27 @@ impl Engine<'_> {
                     None => Value::any(kind, Sign::Signed, &state.facts),
                 }
             }
-            ("tolower" | "toupper", [Integer(32)]) => {
-                let number = self.number(state, &values[0], 32, Sign::Signed)?;
-                // They map bytes to bytes, and leave the rest alone.
-                let range = state.facts.range(&number).hull(Interval::new(0, 255));
-                Value::integer(state.facts.any_in(range, Origin::Derived), 32)
+            (_, [Integer(32)]) if is_classifier(word) && *kind == Integer(32) => {
+                return self.classify(state, word, &values[0]).map(Some);
+            }
+            ("strtok", [Address, Address]) => {
+                return self.tokenize(state, values, &library(Library::Tokens), Splitting::Words).map(Some);
+            }
+            ("strtok_r", [Address, Address, Address]) => {
+                return self.tokenize(state, values, &values[2], Splitting::Words).map(Some);
+            }
+            ("strsep", [Address, Address]) => {
+                return self
+                    .tokenize(state, &[Pointer::null().into(), values[1].clone()], &values[0], Splitting::Fields)
+                    .map(Some);
+            }
+            ("getline" | "getdelim", [Address, Address, .., Address]) => {
+                return self.read_line(state, values).map(Some);
+            }
+            ("va_start", [Address]) if is_intrinsic && self.start_arguments(state, &values[0])? => Value::UNKNOWN,
+            ("va_copy", [Address, Address]) if is_intrinsic => {
+                let operands = [values[0].clone(), values[1].clone(), Value::integer(LIST_SIZE, 64)];
+                return self.call_builtin(state, "memmove", (&operands, &[Address, Address, Integer(64)]), kind);
             }
             ("__errno_location", []) => library(Library::Errno),
             ("__ctype_b_loc", []) => library(Library::CharacterTablePointer(2)),
@@ -127,7 +146,7 @@ impl Engine<'_> {
                     },
                 );
                 if word.starts_with("va_") {
-                    self.fill(state, &values[0].as_pointer(&state.facts), &24.into(), Element::anything(), true);
+                    self.fill(state, &values[0].as_pointer(&state.facts), &LIST_SIZE.into(), Element::anything(), true);
                 } else {
                     self.lose_control(state, values);
                 }
@@ -170,7 +189,7 @@ impl Engine<'_> {
     }
 
     /// Returns whether any run gets past freeing this pointer, which may be null.
-    fn check_freeable(&mut self, state: &mut State, pointer: &Pointer) -> Result<bool, Fork> {
+    pub(super) fn check_freeable(&mut self, state: &mut State, pointer: &Pointer) -> Result<bool, Fork> {
         let margin = &pointer.present - 1;
         if pointer.displaced && !state.facts.proves(&margin) {
             self.alarm(state, crate::event::Problem::Untracked(Usage::Release), false);

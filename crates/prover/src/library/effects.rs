@@ -58,6 +58,10 @@ impl<'a> Engine<'a> {
                         changes.into_iter().for_each(|change| self.apply(&mut state, change));
                         self.store_parsed(&mut state, &call);
                         self.store_number_end(&mut state, &call);
+                        for list in super::lists_of(call.contract) {
+                            let list = call.pointer(&state, list);
+                            self.spend_arguments(&mut state, &list);
+                        }
                         outcomes.push((state, result.clone()));
                     }
                 }
@@ -124,7 +128,7 @@ impl<'a> Engine<'a> {
         }
         let is_input = |index| call.pointer(state, index).block() == Some(BlockId::Library(Library::Stream(0)));
         let is_free = CHARACTER_READERS.contains(&call.contract.name()) && (0..call.arguments.len()).all(is_input);
-        let origin = if is_free { Origin::Free } else { Origin::Derived };
+        let origin = if is_free { self.chosen() } else { Origin::Derived };
         let result = state.facts.symbol(bits, sign_of(call.contract.result_type()), origin).into();
         if is_free {
             state.facts.assume(&(&result + 1));

@@ -102,13 +102,31 @@ impl<'a> Engine<'a> {
     }
 
     /// Checks the arguments of a `printf`, and works out how much it prints.
-    pub(super) fn check_printed(&mut self, state: &mut State, call: &mut Call, index: usize) -> Result<Checking, Fork> {
+    pub(super) fn check_printed(
+        &mut self,
+        state: &mut State,
+        call: &mut Call,
+        index: usize,
+        list: Option<usize>,
+    ) -> Result<Checking, Fork> {
         let Some((literal, directives)) =
             self.constant_format(state, call, index).and_then(|format| parse(format, b"-+ #0"))
         else {
             return Ok(Checking::Unclear);
         };
-        let mut arguments = call.arguments.iter().zip(&call.kinds).skip(call.contract.parameter_count());
+        let given = match list {
+            Some(list) => self.arguments_in(state, &call.pointer(state, list)),
+            None => Some(
+                call.arguments
+                    .iter()
+                    .cloned()
+                    .zip(call.kinds.iter().cloned())
+                    .skip(call.contract.parameter_count())
+                    .collect(),
+            ),
+        };
+        let Some(given) = given else { return Ok(Checking::Unclear) };
+        let mut arguments = given.iter();
         let (mut exact, mut rest) = (Linear::from(literal), Interval::point(0));
         for directive in directives {
             let mut counts = [None, None];
@@ -127,7 +145,8 @@ impl<'a> Engine<'a> {
             let Some((value, kind)) = arguments.next() else { return Ok(self.mismatch(state)) };
             let length = match (directive.conversion, kind) {
                 (b's', Kind::Pointer) if directive.modifier.is_empty() => {
-                    let pointer = value.as_pointer(&state.facts);
+                    let pointer =
+                        if list.is_some() { self.focus(state, value)? } else { value.as_pointer(&state.facts) };
                     let limit = precision.filter(|precision| state.facts.proves(precision));
                     let length = match &limit {
                         Some(limit) => self.check_bounded_string(state, &pointer, limit),

@@ -2,11 +2,16 @@
 
 mod blocks;
 mod builtin;
+mod characters;
 mod effects;
 mod format;
+mod lines;
 mod preconditions;
 mod stated;
 mod terms;
+mod variadic;
+
+pub use variadic::ARGUMENTS;
 
 use crate::engine::{Engine, Fork, Next};
 use memtether_contracts::{Contract, Effect, Shape};
@@ -66,6 +71,11 @@ fn fits(contract: Contract, kinds: &[Kind]) -> bool {
     agrees
         && (kinds.len() == contract.parameter_count()
             || contract.is_variadic() && kinds.len() > contract.parameter_count())
+}
+
+/// The parameters that are `va_list`s with the arguments for a format.
+fn lists_of(contract: Contract) -> impl Iterator<Item = usize> {
+    contract.rules().filter_map(|rule| if let Effect::Prints { list, .. } = rule.effect { list } else { None })
 }
 
 /// What a contract leaves unsaid, if anything.

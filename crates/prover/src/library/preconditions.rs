@@ -133,7 +133,7 @@ impl<'a> Engine<'a> {
                 (self.check_read(state, &pointer, &size) && self.check_read(state, &call.pointer(state, other), &size))
                     .into()
             }
-            Effect::Prints { unit: 1, list: None } => self.check_printed(state, call, index)?,
+            Effect::Prints { unit: 1, list } => self.check_printed(state, call, index, list)?,
             Effect::Parses { unit: 1, list: None } => self.check_parsed(state, call, index),
             Effect::Disjoint { other } => {
                 if let (Some(own), Some(theirs)) = (&call.checked[index].reach, &call.checked[other].reach) {
@@ -183,7 +183,7 @@ impl<'a> Engine<'a> {
         asked.is_some()
     }
 
-    fn check_handle(&mut self, state: &mut State, pointer: &Pointer) -> bool {
+    pub(super) fn check_handle(&mut self, state: &mut State, pointer: &Pointer) -> bool {
         let Some(id) = pointer.block().filter(|id| !matches!(id, BlockId::Input(_))) else {
             return !matches!(self.check(state, pointer, &1.into(), Usage::Pass), Located::Nowhere);
         };

@@ -190,6 +190,9 @@ impl Engine<'_> {
                 Ok(difference
                     .is_none_or(|difference| margins(operator, &difference).iter().all(|one| state.facts.assume(one))))
             }
+            Node::Binary(Operator::Or, left, right) => {
+                Ok(self.truth(state, call, left)? != Some(false) || self.assume(state, call, right)?)
+            }
             _ => Ok(self.truth(state, call, expr)? != Some(false)),
         }
     }
