@@ -1,7 +1,7 @@
 //! What is known of the symbols at one point of a program.
 
 use crate::interval::{INFINITY, Interval, Sign};
-use crate::linear::{Linear, Origin, Substitution, Symbol};
+use crate::linear::{Linear, Origin, Substitution, Symbol, SymbolSet};
 use crate::machine::Operation;
 use crate::simplex;
 use std::cell::Cell;
@@ -41,6 +41,8 @@ impl Definition {
 struct Counters {
     symbols: Cell<u32>,
     work: Cell<u64>,
+    /// How many fewer relations than [`MAX_RELATIONS`] are kept.
+    thrift: usize,
 }
 
 /// A conjunction of bounds, linear inequalities and disequalities over symbols.
@@ -58,6 +60,12 @@ pub struct Facts {
 }
 
 impl Facts {
+    /// No facts, and a new supply of symbols. These and all that come from them keep at most so many relations.
+    pub fn with_room_for(relations: usize) -> Self {
+        let counters = Counters { thrift: MAX_RELATIONS.saturating_sub(relations), ..Counters::default() };
+        Self { counters: Rc::new(counters), ..Self::default() }
+    }
+
     /// No facts, but the same supply of symbols.
     pub fn emptied(&self) -> Self {
         Self { counters: self.counters.clone(), forgot: true, ..Self::default() }
@@ -269,7 +277,7 @@ impl Facts {
             }
             return;
         }
-        if self.relations.len() == MAX_RELATIONS {
+        if self.relations.len() >= MAX_RELATIONS - self.counters.thrift {
             let implied = self.relations.iter().position(|old| self.rough_range(old).low >= 0);
             self.forgot |= implied.is_none();
             self.relations.remove(implied.unwrap_or(0));
@@ -328,6 +336,7 @@ impl Facts {
                 renaming.entry(symbol).or_insert_with(|| self.any_in(other.bounds_of(symbol), Origin::Derived));
             }
         }
+        self.charge(other.bounds.len() + other.relations.len());
         let renamed = |value: &Linear| value.substitute(|symbol| renaming.get(&symbol).cloned());
         let mut bounds = other.bounds.iter().flat_map(|&(symbol, range)| bound_inequalities(symbol, range));
         bounds.all(|bound| self.assume(&renamed(&bound)))
@@ -352,6 +361,15 @@ impl Facts {
             }
         }
         found
+    }
+
+    /// Drops the bounds of the symbols that are neither `used`, which is sorted, nor named by another fact.
+    pub fn forget_unused(&mut self, used: &[Symbol]) {
+        let mut named: SymbolSet = self.relations.iter().chain(&self.nonzero).flat_map(Linear::symbols).collect();
+        named.extend(self.definitions.iter().flat_map(|entry| entry.0.symbols().into_iter().chain([entry.1])));
+        self.bounds.retain(|(symbol, _)| {
+            symbol.origin == Origin::Input || named.contains(symbol) || used.binary_search(symbol).is_ok()
+        });
     }
 
     /// Forgets how symbols were computed, but not what followed from it.

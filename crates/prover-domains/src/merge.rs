@@ -6,7 +6,7 @@ use crate::facts::{Definition, Facts};
 use crate::interval::{INFINITY, Interval, Sign};
 use crate::lattice::Lattice;
 use crate::linear::{Linear, Origin, Symbol, SymbolSet};
-use crate::solved::{Coordinate, Solved};
+use crate::solved::{Coordinate, Effort, Solved};
 use std::borrow::Cow;
 
 const MAX_GHOSTS: usize = 2;
@@ -137,7 +137,7 @@ impl<'a> Merger<'a> {
         ghosts
     }
 
-    pub fn solve(mut self) -> Solved<'a> {
+    pub fn solve(mut self, effort: Effort) -> Solved<'a> {
         let mut definitions = Vec::new();
         for entry in self.left.definitions.iter().filter(|entry| self.right.definitions.contains(entry)) {
             let is_product = matches!(entry.0, Definition::Product(..));
@@ -146,6 +146,25 @@ impl<'a> Merger<'a> {
                 self.shared.extend(symbols.into_iter().chain([entry.1]));
                 definitions.push(entry.clone());
             }
+        }
+        if effort == Effort::Least {
+            let coordinate = |row: Row| Coordinate {
+                symbol: self.left.symbol(100, Sign::Signed, Origin::Derived),
+                left: row.left,
+                right: row.right,
+                bits: row.bits,
+                step: 1,
+            };
+            let coordinates: Vec<_> = self.rows.into_iter().map(coordinate).collect();
+            self.left.charge(4 + 2 * coordinates.len());
+            let values = coordinates.iter().map(|coordinate| coordinate.symbol.into()).collect();
+            return Solved::new(
+                [self.left, self.right].map(Cow::Borrowed),
+                self.shared,
+                definitions,
+                coordinates,
+                values,
+            );
         }
         let ghosts = self.ghosts();
         let Self { left, right, shared, mut rows } = self;

@@ -26,14 +26,7 @@ impl Facts {
         }
         let pairs: Vec<_> = a.symbols().flat_map(|x| b.symbols().map(move |y| (x, y))).collect();
         for &(x, y) in &pairs {
-            if self.defined(&definition(x, y)).is_none() {
-                let range = self.range(&x.into()).times(self.range(&y.into()));
-                if !range.within(LARGEST_PRODUCT) {
-                    return None;
-                }
-                let product = self.bounded_symbol(range, Origin::Derived);
-                self.define(definition(x, y), product);
-            }
+            self.product(x, y)?;
         }
         for (x, y) in pairs {
             self.scale_inequalities(x, y);
@@ -42,8 +35,33 @@ impl Facts {
         self.known_product(a, b)
     }
 
+    /// The symbol for a product. One of three symbols is the same however they are grouped.
+    fn product(&mut self, x: Symbol, y: Symbol) -> Option<Symbol> {
+        if let Some(known) = self.defined(&definition(x, y)) {
+            return Some(known);
+        }
+        let triples = [(x, y), (y, x)].into_iter().filter_map(|(pair, third)| Some((self.factors(pair)?, third)));
+        let regrouped = triples.flat_map(|((a, b), third)| [(a, b, third), (b, a, third)]);
+        let others: Vec<_> =
+            regrouped.filter_map(|(a, b, third)| Some(definition(a, self.defined(&definition(b, third))?))).collect();
+        let range = self.range(&x.into()).times(self.range(&y.into()));
+        range.within(LARGEST_PRODUCT).then_some(())?;
+        let product = others
+            .iter()
+            .find_map(|other| self.defined(other))
+            .unwrap_or_else(|| self.bounded_symbol(range, Origin::Derived));
+        self.define(definition(x, y), product);
+        for other in others {
+            if let (None, Definition::Product(a, b)) = (self.defined(&other), &other) {
+                self.define(other.clone(), product);
+                self.scale_inequalities(*a, *b);
+            }
+        }
+        Some(product)
+    }
+
     /// The two symbols whose product `symbol` is.
-    pub fn factors(&self, symbol: Symbol) -> Option<(Symbol, Symbol)> {
+    fn factors(&self, symbol: Symbol) -> Option<(Symbol, Symbol)> {
         self.definitions.iter().find_map(|entry| match entry {
             (Definition::Product(x, y), product) if *product == symbol => Some((*x, *y)),
             _ => None,
@@ -98,6 +116,17 @@ impl Facts {
         }
         let excess = Linear::from(y) - self.range(&y.into()).low;
         for inequality in inequalities {
+            // In three dimensions, the step from one plane to the next is a product that the program never computes.
+            let is_plane =
+                inequality.constant().abs() <= 1 && inequality.terms().len() <= 3 && self.factors(x).is_some();
+            let missing: Vec<_> =
+                inequality.symbols().filter(|&one| is_plane && self.defined(&definition(one, y)).is_none()).collect();
+            if let [one] = missing[..]
+                && self.factors(one).is_none()
+                && self.product(one, y).is_some()
+            {
+                self.scale_inequalities(one, y);
+            }
             let small = [&inequality, &excess].iter().all(|factor| factor.constant().abs() <= LARGEST_FACTOR);
             if let Some(product) = self.known_product(&inequality, &excess).filter(|_| small) {
                 self.assume(&product);

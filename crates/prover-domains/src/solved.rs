@@ -29,6 +29,8 @@ pub enum Strategy<'a> {
 /// How many relations a merge guesses.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Effort {
+    /// None at all.
+    Least,
     Low,
     High,
 }
@@ -158,6 +160,9 @@ impl<'a> Solved<'a> {
         // Directions whose bound differs between the sides, with the bound on each.
         let mut moving = Vec::new();
         self.merge_bounds(&mut merged, &guesses, strategy, &mut moving);
+        if effort == Effort::Least {
+            return merged;
+        }
         guesses.retain(|direction, _| direction.terms().len() > 1);
         let mut found = Vec::new();
         let most = if effort == Effort::High { 96 } else { 24 };
@@ -244,14 +249,33 @@ impl<'a> Solved<'a> {
                 entry.thresholds.extend(slack.iter().map(|slack| slack - value.constant()));
             }
         };
+        if effort == Effort::Least {
+            let hints = if let Strategy::Widen { hints, .. } = strategy { hints } else { &[] };
+            for hint in hints.iter().filter(|hint| hint.terms().len() == 1).map(|hint| self.left_solution.restate(hint))
+            {
+                guess(&hint, false, &[-1]);
+                guess(&-hint, false, &[0]);
+            }
+            return guesses;
+        }
         let survives = |symbol| self.survives(symbol);
-        let stated_by = |facts: &Facts, solution: &Solution| {
+        let stated_by = |facts: &Facts, solution: &Solution, side: fn(&Coordinate) -> &Linear| {
             let mut all = solution.consequences(facts, &survives);
+            // A variable that starts out as another, which stays, may keep that one's relations.
+            for coordinate in &self.coordinates {
+                let [(symbol, 1)] = *side(coordinate).terms() else { continue };
+                let moved = Linear::from(coordinate.symbol) - side(coordinate).constant();
+                let related =
+                    facts.relations.iter().filter(|relation| survives(symbol) && relation.coefficient(symbol) != 0);
+                all.extend(related.map(|relation| relation.substitute(|one| (one == symbol).then(|| moved.clone()))));
+            }
             all.extend(facts.relations.iter().filter(|relation| !merged.relations.contains(relation)).cloned());
             all.extend(solution.leftover.iter().flat_map(|zero| [zero.clone(), -zero]));
             all
         };
-        stated_by(&self.left, &self.left_solution).iter().for_each(|relation| guess(relation, true, &[]));
+        stated_by(&self.left, &self.left_solution, |one| &one.left)
+            .iter()
+            .for_each(|relation| guess(relation, true, &[]));
         let right_solution = self.solution(|coordinate| &coordinate.right);
         if let Strategy::Widen { hints, discover } = strategy {
             for hint in
@@ -259,18 +283,23 @@ impl<'a> Solved<'a> {
             {
                 let moves = hint.symbols().any(|symbol| self.coordinate(symbol).is_some());
                 if moves && (discover || hint.terms().len() == 1) {
-                    guess(&hint, false, &[1, 0, -1]);
-                    guess(&-hint, false, &[1, 0, -1]);
+                    guess(&hint, false, &[0, -1]);
+                    guess(&-hint, false, &[1, 0]);
                 }
             }
             if !discover {
                 return guesses;
             }
         }
-        for relation in stated_by(&self.right, &right_solution) {
+        for relation in stated_by(&self.right, &right_solution, |one| &one.right) {
             if relation.terms().len() > 1 {
                 guess(&relation, false, if relation.constant().abs() <= 1 { &[0] } else { &[] });
             }
+        }
+        // A value that is a sum of coordinates has bounds that theirs do not give.
+        for value in self.values.iter().filter(|value| effort == Effort::High && value.terms().len() > 1) {
+            guess(&value.direction(), true, &[]);
+            guess(&-value.direction(), true, &[]);
         }
         let few = &self.coordinates[..self.coordinates.len().min(if effort == Effort::High { 6 } else { 3 })];
         for (index, first) in few.iter().enumerate() {
@@ -286,22 +315,29 @@ impl<'a> Solved<'a> {
     /// Where a coordinate tells the two sides apart, a bound that differs between them can tilt along it.
     /// This is how `i = 0, n >= 0` and `i = 1, n >= 1` give `i <= n`.
     fn rotations(&self, moving: &Moving) -> Vec<Linear> {
-        let telling = self.coordinates.iter().find_map(|coordinate| {
+        let telling = self.coordinates.iter().filter_map(|coordinate| {
             let (left, right) = (self.left.rough_range(&coordinate.left), self.right.rough_range(&coordinate.right));
             let gap = if left.high < right.low { right.low - left.high } else { right.high - left.low };
-            (!left.overlaps(right) && gap.abs() <= LARGEST_SLOPE).then_some((coordinate.symbol, gap))
+            let spread = left.high - left.low + right.high - right.low;
+            let step = (&coordinate.right - &coordinate.left)
+                .as_constant()
+                .filter(|_| coordinate.left.symbols().all(|one| self.survives(one)));
+            let found = match step {
+                Some(step) => Some((0, Linear::from(coordinate.symbol) - &coordinate.left.direction(), step)),
+                None => (!left.overlaps(right)).then_some((spread, coordinate.symbol.into(), gap)),
+            };
+            found.filter(|found| (1..=LARGEST_SLOPE).contains(&found.2.abs()))
         });
-        let Some((symbol, gap)) = telling else { return Vec::new() };
+        let Some((_, along, gap)) = telling.min() else { return Vec::new() };
         let gentle = moving.iter().filter(|(_, (left, right))| (1..=LARGEST_SLOPE).contains(&(right - left).abs()));
         let tilted = gentle.map(|(direction, (left, right))| {
-            (direction * gap.abs()).plus_scaled((left - right) * gap.signum(), &symbol.into()).tightened()
+            (direction * gap.abs()).plus_scaled((left - right) * gap.signum(), &along).tightened()
         });
         let mut directions: Vec<_> = tilted.filter(|direction| direction.terms().len() > 1).collect();
         directions.dedup();
         directions
     }
 }
-
 type Moving = Vec<(Linear, (i128, i128))>;
 
 /// The lower bound to keep, given the least value on each side.

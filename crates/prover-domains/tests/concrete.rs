@@ -159,16 +159,17 @@ fn a_merge_allows_both_sides() {
             side.values = (0..4).map(|_| side.operand(rng)).collect();
             side
         });
+        let effort = [Effort::Least, Effort::Low, Effort::High, Effort::High][rng.usize(..4)];
         let mut merger = Merger::new(&sides[0].facts, &sides[1].facts);
         start.inputs.truncate(rng.usize(..3));
         start.inputs.iter().for_each(|input| merger.keep(&input.0));
         let pairs = sides[0].values.iter().zip(&sides[1].values);
         let pending: Vec<_> = pairs.map(|(a, b)| merger.wrapping(&a.0, &b.0, start.bits)).collect();
-        let solved = merger.solve();
+        let solved = merger.solve(effort);
         let hints = [start.operand(rng).0];
         let strategy =
             if rng.bool() { Strategy::Join } else { Strategy::Widen { hints: &hints, discover: rng.bool() } };
-        let facts = solved.facts(strategy, Effort::High);
+        let facts = solved.facts(strategy, effort);
         for side in &sides {
             let values = pending.iter().zip(&side.values).map(|(one, old)| (solved.resolve(one), old.1)).collect();
             assert!(Run { facts: facts.clone(), values, ..start.clone() }.may_be_true(), "seed {seed}");
@@ -213,7 +214,7 @@ fn a_join_finds_strides_sums_and_tilted_bounds() {
     let mut merger = Merger::new(&before, &after);
     merger.keep(&count);
     let pending = [merger.exact(&0.into(), &1.into()), merger.exact(&(&count * 4), &(&count * 4 - 4))];
-    let solved = merger.solve();
+    let solved = merger.solve(Effort::High);
     let ([index, offset], facts) =
         (pending.map(|one| solved.resolve(&one)), solved.facts(Strategy::Join, Effort::High));
     assert_eq!(offset, (&count - &index) * 4);

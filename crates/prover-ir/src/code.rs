@@ -83,6 +83,8 @@ pub struct Access {
     /// The likely distance to the same part of the next element, should this be in an array.
     pub stride: u64,
     pub tag: Tag,
+    /// Whether its address was computed with an index that is not a constant.
+    pub is_indexed: bool,
     pub volatile: bool,
 }
 
@@ -306,4 +308,6 @@ pub struct Function {
     pub blocks: Vec<BasicBlock>,
     /// For each register, how its value is most likely to be read.
     pub likely_signs: Vec<Sign>,
+    /// The registers of the variables that point to something, sorted, each with the type that it points to.
+    pub pointees: Vec<(Register, TypeId)>,
 }

@@ -112,7 +112,11 @@ impl<'a> DebugInfo<'a> {
                 Type::Scalar { name, size, sign }
             }
             "pointer_type" | "reference_type" | "rvalue_reference_type" => Type::Pointer(self.ty(base)),
-            "array_type" => Type::Array { element: self.ty(base), size },
+            "array_type" => {
+                let last = self.node(node.field("elements")).items().skip(1).last();
+                let row = Some(self.node(last).number("count")).filter(|&count| count > 0);
+                Type::Array { element: self.ty(base), size, row }
+            }
             "structure_type" | "union_type" | "class_type" => {
                 let members = self.node(node.field("elements")).items().filter_map(|one| self.member(one)).collect();
                 let keyword = if tag == "union_type" { "union" } else { "struct" };

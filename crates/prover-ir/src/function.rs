@@ -73,6 +73,11 @@ pub(crate) fn read_function<'a>(
         variable_at.iter().filter_map(|(&at, &index)| Some((at, reader.debug.types.sign(variables[index].ty)?)));
     let known = signed.into_iter().map(|register| (register, Sign::Signed)).chain(declared);
     function.likely_signs = likely_signs(&function.code, register_count, known);
+    function.pointees = variable_at
+        .iter()
+        .filter_map(|(&at, &index)| Some((at, reader.debug.types.pointee(variables[index].ty)?)))
+        .collect();
+    function.pointees.sort_unstable();
     function.variables = variables;
     Ok(function)
 }
@@ -188,6 +193,7 @@ impl<'a> Body<'_, 'a> {
             code: Vec::new(),
             blocks: Vec::new(),
             likely_signs: Vec::new(),
+            pointees: Vec::new(),
         })
     }
 
@@ -379,9 +385,9 @@ impl<'a> Body<'_, 'a> {
         (cursor.peek() != "addrspace").then_some(())?;
         let address = self.operand(cursor, &Kind::Pointer)?;
         let shape = if let Operand::Register(register) = address { self.shapes.get(&register).copied() } else { None };
-        let (tag, stride, _) = shape.unwrap_or_default();
+        let (tag, stride, is_indexed) = shape.unwrap_or_default();
         let tag = tag.unwrap_or(Tag::Plain(kind.size() as u32));
-        Some(Access { address, stride: stride.max(kind.size()).max(1), tag, kind, volatile })
+        Some(Access { address, stride: stride.max(kind.size()).max(1), tag, kind, is_indexed, volatile })
     }
 
     fn offset(&mut self, cursor: &mut Cursor<'a>, result: Register) -> Option<Op> {

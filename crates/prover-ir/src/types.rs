@@ -31,9 +31,11 @@ pub enum Type {
         size: u64,
         members: Vec<Member>,
     },
+    /// `row` is the last dimension of one that has several.
     Array {
         element: Option<TypeId>,
         size: u64,
+        row: Option<u64>,
     },
 }
 
@@ -75,7 +77,7 @@ impl Types {
             Some(Type::Alias(name, inner)) if name.is_empty() => self.name(*inner),
             Some(Type::Scalar { name, .. } | Type::Alias(name, _) | Type::Record { name, .. }) => name.clone(),
             Some(Type::Pointer(pointee)) => format!("{} *", self.name(*pointee)).replace("* *", "**"),
-            Some(Type::Array { element, size }) => {
+            Some(Type::Array { element, size, .. }) => {
                 format!("{}[{}]", self.name(*element), size / self.size(*element).unwrap_or(1))
             }
         }
@@ -112,12 +114,26 @@ impl Types {
         }
     }
 
+    /// The arrays of characters in each element of an array: the size of an element, and their offsets and sizes.
+    pub fn buffers_in_elements(&self, ty: Option<TypeId>) -> Vec<(u64, u64, u64)> {
+        let Some((_, &Type::Array { element, row, .. })) = self.resolve(ty) else { return Vec::new() };
+        let buffer = |ty| match self.resolve(ty)?.1 {
+            &Type::Array { element, size, .. } if self.size(element) == Some(1) && size > 1 => Some(size),
+            _ => None,
+        };
+        let Some(stride) = self.size(element) else { return Vec::new() };
+        let rows = row.filter(|_| stride == 1).or_else(|| buffer(element)).map(|row| (row, 0, row));
+        rows.into_iter()
+            .chain(self.members(element).iter().filter_map(|member| Some((stride, member.offset, buffer(member.ty)?))))
+            .collect()
+    }
+
     /// The offsets at which a struct has pointers to its own type.
     pub fn links(&self, ty: Option<TypeId>) -> Vec<u64> {
         let own = self.resolve(ty).map(|found| found.0);
         let is_link = |ty| self.resolve(self.pointee(ty)).map(|found| found.0) == own;
         let offsets = |member: &Member| match self.resolve(member.ty) {
-            Some((_, Type::Array { element, size })) if is_link(*element) => member.offset..member.offset + size,
+            Some((_, Type::Array { element, size, .. })) if is_link(*element) => member.offset..member.offset + size,
             _ if is_link(member.ty) => member.offset..member.offset + 8,
             _ => 0..0,
         };

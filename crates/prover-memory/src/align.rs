@@ -115,6 +115,16 @@ impl Aligner<'_> {
                 self.alike |= alike && (field.stride != 0 || field.redundant);
             }
         }
+        for cell in &left.contents.recent {
+            if let Some(peer) =
+                right.contents.recent.iter().find(|peer| (&peer.offset, peer.width) == (&cell.offset, cell.width))
+            {
+                let alike = self.alike;
+                self.values(Some(&cell.value), Some(&peer.value), false);
+                self.alike |=
+                    alike && State::blocks_of([&cell.value]).iter().all(|id| !matches!(id, BlockId::Local(_)));
+            }
+        }
         let mut layers: Vec<_> = right.contents.layers.iter().collect();
         for layer in &left.contents.layers {
             if let Some(at) = layers.iter().position(|peer| peer.pairs_with(layer)) {

@@ -181,7 +181,11 @@ impl Block {
     }
 
     pub(crate) fn each_number(&self, visit: &mut impl FnMut(&Linear)) {
-        let Contents { layers, texts, recent, homes, .. } = &self.contents;
+        let Contents { layers, texts, recent, homes, spans, .. } = &self.contents;
+        spans
+            .iter()
+            .flat_map(|span| span.run.iter().chain(span.element.iter().flat_map(|element| &element.ceilings)))
+            .for_each(&mut *visit);
         homes.iter().flat_map(|home| &home.slots).chain(&self.nodes).for_each(&mut *visit);
         visit(&self.size);
         self.values().for_each(|value| value.each_number(visit));
@@ -196,7 +200,13 @@ impl Block {
     pub(crate) fn change_numbers(&mut self, change: &mut impl FnMut(&mut Linear)) {
         change(&mut self.size);
         self.values_mut().for_each(|value| value.change_numbers(change));
-        let Contents { layers, texts, recent, homes, .. } = &mut self.contents;
+        let Contents { layers, texts, recent, homes, spans, .. } = &mut self.contents;
+        spans
+            .iter_mut()
+            .flat_map(|span| {
+                span.run.iter_mut().chain(span.element.iter_mut().flat_map(|element| &mut element.ceilings))
+            })
+            .for_each(&mut *change);
         homes.iter_mut().flat_map(|home| &mut home.slots).chain(&mut self.nodes).for_each(&mut *change);
         let of_layers =
             layers.iter_mut().flat_map(|layer| layer.run.iter_mut().flatten().chain(&mut layer.element.ceilings));

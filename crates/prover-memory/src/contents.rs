@@ -3,9 +3,11 @@
 //! A byte has the value that a field gives it. Failing that, it has one that an overlapping layer gives it, or the
 //! background's unless a layer's run covers it.
 
+use crate::LARGEST_BLOCK;
 use crate::element::Element;
 use crate::home::Home;
 use crate::layer::{Footprint, Lane, Layer, Stripes};
+use crate::span::Span;
 use crate::text::Text;
 use crate::value::{Data, Value};
 use memtether_prover_domains::{Facts, Interval, Linear};
@@ -52,11 +54,15 @@ pub struct Place {
     pub stride: u64,
     pub tag: Tag,
     pub member: Option<(Linear, u64)>,
+    /// Whether it has been checked, and so is known or assumed to stay in `member`.
+    pub is_confined: bool,
+    /// The bytes that a store is taken to touch, if those are more than it does.
+    pub marks: Option<Interval>,
 }
 
 impl Place {
     pub fn at(offset: Linear) -> Self {
-        Self { offset, stride: 1, tag: Tag::Plain(1), member: None }
+        Self { offset, stride: 1, tag: Tag::Plain(1), member: None, is_confined: false, marks: None }
     }
 
     pub fn plus(&self, bytes: i128) -> Self {
@@ -91,7 +97,16 @@ impl Field {
 pub(crate) struct Cell {
     pub offset: Linear,
     pub width: u64,
+    pub stride: u64,
     pub value: Value,
+}
+
+impl Cell {
+    /// Whether two cells, one from each side of a join, are worth keeping as one.
+    pub fn pairs_with(&self, other: &Self) -> bool {
+        self.width == other.width
+            && (self.offset == other.offset || self.value.is_sentinel() && self.value == other.value)
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -103,6 +118,9 @@ pub struct Contents {
     pub(crate) texts: Vec<Text>,
     pub(crate) recent: Vec<Cell>,
     pub(crate) homes: Vec<Home>,
+    pub(crate) spans: Vec<Span>,
+    /// Whether `realloc` may have cut off bytes that all of this still describes.
+    pub(crate) is_cut: bool,
 }
 
 /// Whether two stretches, each an offset and a length, have no byte in common.
@@ -117,7 +135,8 @@ impl Contents {
     pub fn new(background: Background, size: &Linear) -> Self {
         // The last zero of a zeroed block outlasts what is written before it.
         let texts = if background == Background::Zero { vec![Text::empty(size - 1)] } else { Vec::new() };
-        Self { background, fields: Vec::new(), layers: Vec::new(), texts, recent: Vec::new(), homes: Vec::new() }
+        let (fields, layers, recent, homes, spans) = Default::default();
+        Self { background, fields, layers, texts, recent, homes, spans, is_cut: false }
     }
 
     /// Whether nothing has been written over the background.
@@ -162,6 +181,10 @@ impl Contents {
         if let Some(offset) = facts.constant(&place.offset) {
             let (stride, tag) = (place.stride, place.tag);
             self.set_field(Field { offset, width, stride, tag, value: value.clone(), redundant: false }, facts);
+            if stride != 0 && width > 1 && value.is_sentinel() {
+                self.recent.retain(|cell| cell.offset.as_constant().is_none());
+                self.remember(&Place { offset: offset.into(), ..place.clone() }, width, value);
+            }
             if self.fields.len() > MAX_FIELDS {
                 self.spill(|field| field.stride != 0, facts, lengths);
                 self.fields.retain(|field| !field.redundant);
@@ -169,7 +192,7 @@ impl Contents {
             return;
         }
         self.deposit(place, width, Element::of(value, facts, lengths), true, facts, lengths);
-        self.remember(&place.offset, width, value);
+        self.remember(place, width, value);
     }
 
     /// Stores a scalar that the block may or may not get.
@@ -201,7 +224,15 @@ impl Contents {
             Some(lane) => (lane, element),
             None => (Lane::BYTES, element.scrambled()),
         };
-        self.add_homes(&element.targets, Some([place.offset.clone(), &place.offset + &length]));
+        // The first elements were stored at constant offsets, and belong to the same run.
+        if certain && !self.background.is_written() {
+            self.spill(
+                |field| field.stride != 0 && Lane::of(&field.offset.into(), field.width, field.stride) == Some(lane),
+                facts,
+                lengths,
+            );
+        }
+        self.add_homes(&element, Some([place.offset.clone(), &place.offset + &length]));
         let run = [place.offset.clone(), &place.offset + lane.stride.max(width.into())];
         self.add_layer(Layer { lane, footprint, element, run: certain.then_some(run) }, facts);
     }
@@ -229,7 +260,7 @@ impl Contents {
             Some(lane) => (lane, element),
             None => (Lane::BYTES, element.scrambled()),
         };
-        self.add_homes(&element.targets, None);
+        self.add_homes(&element, None);
         let run = certain.then(|| [place.offset.clone(), &place.offset + length]);
         self.add_layer(Layer { lane, footprint, element, run }, facts);
     }
@@ -238,13 +269,14 @@ impl Contents {
     fn note_write(&mut self, offset: &Linear, length: &Linear, value: Option<&Value>, facts: &Facts) {
         self.recent.retain(|cell| apart((&cell.offset, &i128::from(cell.width).into()), (offset, length), facts));
         self.update_texts(offset, length, value, facts);
+        self.update_spans(offset, length, value, facts);
     }
 
-    pub(crate) fn remember(&mut self, offset: &Linear, width: u64, value: &Value) {
+    pub(crate) fn remember(&mut self, place: &Place, width: u64, value: &Value) {
         if self.recent.len() == MAX_RECENT {
-            self.recent.remove(0);
+            self.recent.remove(self.recent.iter().position(|cell| !cell.value.is_sentinel()).unwrap_or(0));
         }
-        self.recent.push(Cell { offset: offset.clone(), width, value: value.clone() });
+        self.recent.push(Cell { offset: place.offset.clone(), width, stride: place.stride, value: value.clone() });
     }
 
     pub(crate) fn set_field(&mut self, mut field: Field, facts: &Facts) {
@@ -275,12 +307,19 @@ impl Contents {
     pub(crate) fn spill(&mut self, chosen: impl Fn(&Field) -> bool, facts: &mut Facts, lengths: &[Linear]) {
         for index in 0..self.fields.len() {
             let field = &self.fields[index];
-            let Some(lane) = Lane::of(&field.offset.into(), field.width, field.stride) else { continue };
+            // A stretch of odd length is not a scalar, and a lane of its own would keep it from the run around it.
+            let is_bytes = field.stride <= field.width && (field.width > 8 || !field.width.is_power_of_two());
+            let Some(lane) =
+                (if is_bytes { Some(Lane::BYTES) } else { Lane::of(&field.offset.into(), field.width, field.stride) })
+            else {
+                continue;
+            };
             if !field.redundant && chosen(field) {
                 let footprint = Footprint { stripes: lane.stripes(), ..field.footprint() };
-                let run = Some([field.offset.into(), (field.offset + lane.stride).into()]);
+                let run = Some([field.offset.into(), (field.offset + lane.stride).max(field.end()).into()]);
                 let element = Element::of(&field.value, facts, lengths);
-                self.add_homes(&element.targets, Some([field.offset.into(), field.end().into()]));
+                let element = if is_bytes { element.scrambled() } else { element };
+                self.add_homes(&element, Some([field.offset.into(), field.end().into()]));
                 self.add_layer(Layer { lane, footprint, element, run }, facts);
                 self.fields[index].redundant = true;
             }
@@ -291,42 +330,73 @@ impl Contents {
         if !new.lane.is_dense() {
             new.footprint.stripes = new.lane.stripes();
         }
-        // The caller's memory may have other names, through which it changes unseen. It counts as written anyway.
-        new.run = new.run.filter(|_| self.background != Background::Input);
-        let (lane, stripes) = (new.lane, new.footprint.stripes);
+        if self.background == Background::Input {
+            return self.mark_changed(&new, facts);
+        }
+        let lane = new.lane;
         let peers: Vec<_> = (0..self.layers.len()).filter(|&index| self.layers[index].pairs_with(&new)).collect();
         // Stores that take turns, as to `out[2 * i]` and `out[2 * i + 1]`, make one run between them.
         let touching = new.run.as_ref().and_then(|[first, last]| {
             self.layers.iter_mut().position(|layer| layer.lane == lane && layer.extend_run(first, last, facts))
         });
         let overlapping = peers.iter().copied().find(|&index| self.layers[index].footprint.overlaps(&new.footprint));
-        let chosen = match touching.or(overlapping.filter(|_| new.run.is_none())) {
-            None if peers.len() >= MAX_RUNS_IN_LANE && self.background != Background::Input => {
-                overlapping.or(peers.last().copied())
-            }
-            chosen => chosen,
+        // Over a background that is written, a run tells little, and scattered ones would only crowd out other facts.
+        let most = if self.background.is_written() { 1 } else { MAX_RUNS_IN_LANE };
+        let is_full = peers.len() >= most;
+        let chosen = touching.or(overlapping.filter(|_| new.run.is_none() || is_full));
+        let is_apart = self.background.is_written()
+            && peers.len() < MAX_RUNS_IN_LANE
+            && new.footprint.extent.high - new.footprint.extent.low > 64;
+        let Some(index) = chosen.or(peers.last().copied().filter(|_| is_full && !is_apart)) else {
+            return self.layers.push(new);
         };
-        let Some(index) = chosen else { return self.layers.push(new) };
-        let peer = &mut self.layers[index];
-        peer.element = peer.element.join(facts, &new.element, facts);
-        peer.footprint.extent = peer.footprint.extent.hull(new.footprint.extent);
-        if peer.footprint.stripes != stripes {
-            peer.footprint.stripes = Stripes::SOLID;
+        self.layers[index].absorb(&new, facts);
+        if touching.is_none() && self.background.is_written() && self.layers[index].element.targets.is_empty() {
+            self.layers[index].run = None;
+        }
+        // The new stretch may have closed the gap between two runs.
+        let Some([first, last]) = self.layers[index].run.clone().filter(|_| touching.is_some()) else { return };
+        let mut later = self.layers.iter_mut().skip(index + 1);
+        if let Some(other) = later.position(|layer| layer.lane == lane && layer.extend_run(&first, &last, facts)) {
+            let other = self.layers.remove(index + 1 + other);
+            self.layers[index].absorb(&other, facts);
+            self.layers[index].run = other.run;
         }
     }
+    /// The caller's memory may have other names, through which it changes unseen. So a layer there says little more
+    /// than which bytes are no longer as the caller left them.
+    pub(crate) fn mark_changed(&mut self, changed: &Layer, facts: &Facts) {
+        let extent = changed.footprint.extent.meet(Interval::new(0, LARGEST_BLOCK));
+        if extent.low > extent.high {
+            return;
+        }
+        let element = Element {
+            unwritten: changed.element.unwritten,
+            targets: changed.element.targets.clone(),
+            ..Element::anything()
+        };
+        let mut mark =
+            Layer { lane: Lane::BYTES, footprint: Footprint { extent, stripes: Stripes::SOLID }, element, run: None };
+        let first = self.layers.partition_point(|layer| layer.footprint.extent.high < extent.low);
+        let last = self.layers.partition_point(|layer| layer.footprint.extent.low <= extent.high);
+        self.layers.drain(first..last).for_each(|old| mark.absorb(&old, facts));
+        self.layers.insert(first, mark);
+        self.homes.clear();
+    }
+
     /// Leaves only what can be said of many blocks of `size` bytes alike: layers, with one for each field.
     pub(crate) fn generalize(&mut self, size: &Linear, facts: &mut Facts) {
         let whole = size.as_constant().unwrap_or(0) as u64;
         self.fields.iter_mut().for_each(|field| field.stride = field.stride.max(whole));
         self.spill(|_| true, facts, &[]);
-        self.fields.clear();
-        self.recent.clear();
+        (self.fields, self.recent, self.spans) = Default::default();
     }
 
     /// Makes this describe the blocks of `other` too. Both have been generalized.
     pub(crate) fn absorb(&mut self, other: &Self, facts: &Facts) {
         self.absorb_homes(other);
         self.background = self.background.join(other.background);
+        self.is_cut |= other.is_cut;
         self.texts.retain(|text| other.texts.contains(text));
         let mut unmatched = other.layers.clone();
         for layer in &mut self.layers {
@@ -335,17 +405,30 @@ impl Contents {
                 layer.run = None;
                 continue;
             };
-            layer.element = layer.element.join(facts, &peer.element, facts);
-            layer.footprint.extent = layer.footprint.extent.hull(peer.footprint.extent);
+            layer.absorb(&peer, facts);
             layer.run = layer.run.take().filter(|run| {
                 peer.run.is_some_and(|[start, end]| facts.proves_le(&start, &run[0]) && facts.proves_le(&run[1], &end))
             });
         }
-        self.layers.extend(unmatched.into_iter().map(|layer| Layer { run: None, ..layer }));
+        for layer in unmatched {
+            match self.layers.iter_mut().find(|peer| peer.pairs_with(&layer)) {
+                Some(peer) => peer.absorb(&layer, facts),
+                None => self.layers.push(Layer { run: None, ..layer }),
+            }
+        }
     }
 }
 
 impl Layer {
+    /// Makes this describe the stores of `other` too, apart from its run.
+    pub fn absorb(&mut self, other: &Self, facts: &Facts) {
+        self.element = self.element.join(facts, &other.element, facts);
+        self.footprint.extent = self.footprint.extent.hull(other.footprint.extent);
+        if self.footprint.stripes != other.footprint.stripes {
+            self.footprint.stripes = Stripes::SOLID;
+        }
+    }
+
     pub fn pairs_with(&self, other: &Self) -> bool {
         self.lane == other.lane && self.footprint.stripes == other.footprint.stripes
     }

@@ -16,7 +16,7 @@ const MAX_PIECES: usize = 40;
 
 impl State {
     pub fn store(&mut self, world: &World, id: BlockId, place: &Place, width: u64, value: &Value) {
-        self.spoil_aliases(world, id, place, &i128::from(width).into());
+        let place = &self.spoil_aliases(world, id, place, &i128::from(width).into());
         let lengths = if place.stride == 0 { Vec::new() } else { self.lengths() };
         let (facts, block) = self.edit(world, id);
         match block.count {
@@ -48,7 +48,7 @@ impl State {
         if self.facts.proves(&-length) {
             return;
         }
-        self.spoil_aliases(world, id, place, length);
+        let place = &self.spoil_aliases(world, id, place, length);
         let (width, element) = scalars;
         let whole = certain && self.is_whole(&self.block(world, id), place, length);
         let (facts, block) = self.edit(world, id);
@@ -65,7 +65,7 @@ impl State {
 
     /// Stores a byte that the block may or may not get.
     pub fn store_weakly(&mut self, world: &World, id: BlockId, place: &Place, byte: &Value) {
-        self.spoil_aliases(world, id, place, &1.into());
+        let place = &self.spoil_aliases(world, id, place, &1.into());
         let (facts, block) = self.edit(world, id);
         let texts =
             byte.is_zero(facts).then(|| block.contents.texts.iter().map(|text| text.end.clone()).collect::<Vec<_>>());
@@ -121,7 +121,7 @@ impl State {
         {
             let contents = &mut self.block_mut(world, id).contents;
             contents.fields.retain(|field| !field.footprint().overlaps(&footprint));
-            (contents.texts, contents.recent, contents.homes) = Default::default();
+            (contents.texts, contents.recent, contents.homes, contents.spans) = Default::default();
             return;
         }
         let width = if size <= 8 { size } else { 1 };
@@ -227,7 +227,7 @@ impl State {
             next = at + width;
             (parts.len() <= MAX_PIECES).then_some(())?;
         }
-        Some(parts)
+        (parts.len() > 1 || length <= 8).then_some(parts)
     }
 
     /// What a new block holds when `realloc` has moved block `id` into it.
@@ -236,6 +236,11 @@ impl State {
         let mut contents = old.contents.clone();
         let facts = &mut self.facts;
         contents.texts.retain(|text| facts.proves_le(&(&text.end + 1), size));
+        if contents.is_cut {
+            let (start, rest) = (Place::at(old.size.clone()), Linear::from(crate::LARGEST_BLOCK));
+            contents.fill(&start, &rest, 1, Element::never_written(), false, facts);
+        }
+        contents.is_cut = !old.open_ended && !facts.proves_le(&old.size, size);
         let (width, element) = match contents.background {
             Background::Unwritten => return contents,
             Background::Zero => {
@@ -249,6 +254,7 @@ impl State {
         let (lane, footprint) =
             (Lane { width, stride: width, phase: 0 }, Footprint::bytes(0, facts.maximum(&old.size)));
         let footprint = if old.open_ended { Footprint::bytes(0, crate::LARGEST_BLOCK) } else { footprint };
+        contents.add_homes(&element, None);
         contents.add_layer(Layer { lane, footprint, element, run: Some([0.into(), old.size.clone()]) }, facts);
         contents
     }

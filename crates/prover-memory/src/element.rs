@@ -145,7 +145,11 @@ impl Element {
 
     /// Gives up the bounds that have moved since `old`.
     pub(crate) fn widen_from(&mut self, old: &Self) {
-        self.ceilings.retain(|ceiling| old.ceilings.contains(ceiling));
+        self.ceilings.retain(|ceiling| {
+            old.ceilings.iter().any(|old| {
+                old == ceiling || old.terms() == ceiling.terms() && ceiling.constant().abs() <= LARGEST_MARGIN
+            })
+        });
         if let (Some(new), Some(old)) = (&mut self.numbers, old.numbers) {
             *new = widen(old, *new);
         }
@@ -188,10 +192,12 @@ impl Element {
             }
             None => facts.symbol(64, Sign::Signed, Origin::Derived).into(),
         };
-        self.ceilings
-            .iter()
-            .filter(|_| self.numbers.is_none())
-            .for_each(|ceiling| _ = facts.assume_le(&offset, ceiling));
+        // If it may be null, there may be no offset at all that is below the ceilings.
+        for ceiling in &self.ceilings {
+            if self.numbers.is_none() || facts.proves_le(&facts.minimum(&offset).into(), ceiling) {
+                facts.assume_le(&offset, ceiling);
+            }
+        }
         let targets = union(&self.targets, if wild { &[Target::Unknown] } else { &[] });
         let pointer = Pointer { targets, offset, ..Pointer::to(Target::Unknown) };
         if self.anything || self.numbers.is_some() { pointer.or_null(facts, Origin::Derived) } else { pointer }

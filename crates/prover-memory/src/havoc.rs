@@ -5,7 +5,7 @@ use crate::contents::{Background, Contents, Place};
 use crate::layer::Footprint;
 use crate::state::State;
 use crate::value::{Target, Value};
-use crate::world::World;
+use crate::world::{BUFFER, World};
 use memtether_prover_domains::{Interval, Linear};
 use memtether_prover_ir::Tag;
 use std::collections::BTreeSet;
@@ -22,7 +22,7 @@ pub struct Clobbers {
     pub tags: BTreeSet<Tag>,
     /// The first and last byte written in some struct of a type, which two inputs may both point to.
     pub members: BTreeSet<(u64, i128, i128)>,
-    /// The types of the structs that were freed.
+    /// The type keys of what was freed. Blocks that have escaped go by [`BUFFER`].
     pub freed_types: BTreeSet<u64>,
 }
 
@@ -62,7 +62,7 @@ impl Clobbers {
         {
             Rc::make_mut(&mut block).contents = Contents::new(Background::Written, &0.into());
         }
-        if block.segment == Segment::Input && (self.freed || key.is_some_and(|key| self.freed_types.contains(&key))) {
+        if block.segment == Segment::Input && (self.freed || self.freed_types.contains(&key.unwrap_or(BUFFER))) {
             Rc::make_mut(&mut block).life = Life::MaybeEnded;
         }
         block
@@ -89,16 +89,23 @@ impl State {
         self.escape(Self::blocks_of(values));
     }
 
-    /// Before a write to one of the caller's structs: other inputs of its type may be the same struct.
-    pub(crate) fn spoil_aliases(&mut self, world: &World, id: BlockId, place: &Place, length: &Linear) {
-        let Some(key) = world.type_key(id) else { return };
-        let bytes = world.member_bytes(id, Footprint::of(place, length, &self.facts).extent);
-        if !self.clobbers.everything && !self.clobbers.members.contains(&(key, bytes.low, bytes.high)) {
-            Rc::make_mut(&mut self.clobbers).members.insert((key, bytes.low, bytes.high));
+    /// Before a write to one of the caller's structs: other inputs of its type may be the same struct. Gives the place
+    /// to record the write at.
+    pub(crate) fn spoil_aliases(&mut self, world: &World, id: BlockId, place: &Place, length: &Linear) -> Place {
+        if !matches!(id, BlockId::Input(_) | BlockId::Global(_)) || world.at_start {
+            return place.clone();
         }
-        self.forget_in_inputs(|other, _, extent| {
-            other != id && extent.overlaps(bytes) && world.type_key(other) == Some(key)
-        });
+        let bytes = world.member_bytes(id, Footprint::of(place, length, &self.facts).extent);
+        if let Some(key) = world.type_key(id) {
+            if !self.clobbers.everything && !self.clobbers.members.contains(&(key, bytes.low, bytes.high)) {
+                Rc::make_mut(&mut self.clobbers).members.insert((key, bytes.low, bytes.high));
+            }
+            self.forget_in_inputs(|other, _, extent| {
+                other != id && extent.overlaps(bytes) && world.type_key(other) == Some(key)
+            });
+        }
+        let is_exact = place.offset.as_constant().is_some() && length.as_constant().is_some();
+        Place { marks: (!is_exact).then_some(bytes), ..place.clone() }
     }
 
     /// Forgets the fields of the caller's blocks for which `doomed` holds, and those blocks' strings and cells.
@@ -108,7 +115,8 @@ impl State {
             self.blocks.iter_mut().filter(|entry| matches!(entry.0, BlockId::Input(_) | BlockId::Global(_)))
         {
             let contents = &block.contents;
-            let loose = (!contents.texts.is_empty() || !contents.recent.is_empty()) && doomed(id, None, Interval::ALL);
+            let loose = (!contents.texts.is_empty() || !contents.spans.is_empty() || !contents.recent.is_empty())
+                && doomed(id, None, Interval::ALL);
             let hit = |field: &crate::contents::Field| doomed(id, Some(field.tag), field.footprint().extent);
             if !block.read_only && (loose || contents.fields.iter().any(hit)) {
                 let contents = &mut Rc::make_mut(block).contents;
@@ -118,7 +126,7 @@ impl State {
                 }
                 contents.fields.retain(|field| !(field.redundant && hit(field)));
                 if loose {
-                    (contents.texts, contents.recent) = Default::default();
+                    (contents.texts, contents.recent, contents.spans) = Default::default();
                 }
             }
         }
@@ -134,7 +142,7 @@ impl State {
             Rc::make_mut(&mut self.clobbers).add(effect);
         }
         let untracked = effect.everything || !effect.tags.is_empty();
-        if untracked || effect.freed {
+        if untracked || effect.freed || effect.freed_types.contains(&BUFFER) {
             self.escape(self.blocks.keys().copied().filter(|id| !matches!(id, BlockId::Local(_))).collect());
         }
         self.forget_in_inputs(|id, tag, bytes| match tag {
@@ -153,7 +161,7 @@ impl State {
             }
             let freeable =
                 matches!(block.segment, Segment::Heap(_) | Segment::Handle(..) | Segment::Input | Segment::Node(_));
-            let freed = effect.freed || world.type_key(id).is_some_and(|key| effect.freed_types.contains(&key));
+            let freed = effect.freed || effect.freed_types.contains(&world.type_key(id).unwrap_or(BUFFER));
             if exposed && freeable && freed && block.life == Life::Live {
                 Rc::make_mut(block).life = Life::MaybeEnded;
             }

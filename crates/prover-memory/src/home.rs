@@ -6,11 +6,25 @@
 use crate::block::BlockId;
 use crate::contents::Contents;
 use crate::element::Element;
-use crate::value::Target;
-use memtether_prover_domains::{Facts, Linear};
+
+use memtether_prover_domains::{Facts, Interval, Linear};
 use std::borrow::Cow;
 
 const MAX_HOMES_OF_BLOCK: usize = 3;
+/// Stands for the integers in the layers, so that a null pointer can have a home too.
+const NULL: BlockId = BlockId::Local(u32::MAX);
+
+/// What an element points to, as far as that can have a home.
+fn residents(element: &Element) -> impl Iterator<Item = BlockId> + '_ {
+    let blocks =
+        element.targets.iter().filter_map(|target| target.block()).filter(|id| matches!(id, BlockId::Local(_)));
+    blocks.chain(element.numbers.map(|_| NULL))
+}
+
+fn retain_residents(element: &mut Element, wanted: impl Fn(BlockId) -> bool) {
+    element.numbers = element.numbers.filter(|_| wanted(NULL));
+    element.retain_targets(|target| target.block().is_none_or(&wanted));
+}
 
 /// If a block has homes, each slot of the layers that points to it is in one of them.
 #[derive(Clone, Debug, PartialEq)]
@@ -22,7 +36,7 @@ pub(crate) struct Home {
 
 impl Contents {
     pub(crate) fn layers_point_to(&self, id: BlockId) -> bool {
-        self.layers.iter().flat_map(|layer| &layer.element.targets).any(|target| target.block() == Some(id))
+        self.layers.iter().flat_map(|layer| residents(&layer.element)).any(|other| other == id)
     }
 
     /// Gives nothing if any slot may point to the block.
@@ -41,19 +55,20 @@ impl Contents {
         self.homes.extend(homes.into_iter().map(|slots| Home { block: id, slots }));
     }
 
-    /// Before pointers to these targets go into a layer, in these slots if they are known.
-    pub(crate) fn add_homes(&mut self, targets: &[Target], slots: Option<[Linear; 2]>) {
-        for id in targets.iter().filter_map(|target| target.block()).filter(|id| matches!(id, BlockId::Local(_))) {
-            let all =
-                self.homes_of(id).zip(slots.as_ref()).map(|(old, new)| old.into_iter().chain([new]).cloned().collect());
+    /// Before an element goes into a layer, in these slots if they are known.
+    pub(crate) fn add_homes(&mut self, element: &Element, slots: Option<[Linear; 2]>) {
+        for id in residents(element) {
+            let is_null =
+                |[first, last]: &&[Linear; 2]| element.numbers == Some(Interval::point(0)) && *last == first + 8;
+            let slots = slots.as_ref().filter(|slots| id != NULL || is_null(slots));
+            let all = slots.and_then(|new| Some(self.homes_of(id)?.into_iter().chain([new]).cloned().collect()));
             self.set_homes(id, all);
         }
     }
 
     /// Before the layers of `other` are added to these. Homes are added up, so that two slots never look like one.
     pub(crate) fn absorb_homes(&mut self, other: &Self) {
-        let mut ids: Vec<_> =
-            other.layers.iter().flat_map(|layer| &layer.element.targets).filter_map(|target| target.block()).collect();
+        let mut ids: Vec<_> = other.layers.iter().flat_map(|layer| residents(&layer.element)).collect();
         ids.sort();
         ids.dedup();
         for id in ids {
@@ -93,7 +108,7 @@ impl Contents {
         });
         left.retain(|&id| self.homes.iter().all(|home| home.block != id));
         for layer in self.layers.iter_mut().filter(|_| !left.is_empty()) {
-            layer.element.retain_targets(|target| target.block().is_none_or(|id| !left.contains(&id)));
+            retain_residents(&mut layer.element, |id| !left.contains(&id));
         }
     }
 
@@ -113,9 +128,7 @@ impl Contents {
             [last - first, last - offset, offset + length - first].iter().all(|margin| facts.assume(&(margin - 1)))
         };
         let mut element = element.clone();
-        element.retain_targets(|target| {
-            target.block().and_then(|id| self.homes_of(id)).is_none_or(|homes| homes.into_iter().any(overlaps))
-        });
+        retain_residents(&mut element, |id| self.homes_of(id).is_none_or(|homes| homes.into_iter().any(overlaps)));
         Cow::Owned(element)
     }
 }

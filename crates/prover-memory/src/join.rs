@@ -1,10 +1,11 @@
 //! Joins two states, or finds that the first already covers the second.
 
-use crate::block::{Block, BlockId, Count, Life};
+use crate::block::{Block, BlockId, Count, Life, Segment};
 use crate::contents::{Background, Cell, Contents, Field, Place};
 use crate::element::widen;
 use crate::home::Home;
-use crate::layer::Layer;
+use crate::layer::{Layer, Stripes};
+use crate::span::Span;
 use crate::state::{Frame, State};
 use crate::text::Text;
 use crate::value::{Data, Part, Pointer, Target, Value, union};
@@ -35,6 +36,7 @@ struct Joiner<'a> {
     left: &'a Facts,
     right: &'a Facts,
     widen_contents: bool,
+    is_widening: bool,
     /// Whether the result allows more than the left side did, numbers aside.
     grew: bool,
     /// The blocks whose pointers were lost.
@@ -70,6 +72,7 @@ impl State {
             left: &left.facts,
             right: &right.facts,
             widen_contents: how.contents,
+            is_widening: !matches!(how.numbers, Strategy::Join),
             grew,
             lost: Vec::new(),
         };
@@ -78,7 +81,7 @@ impl State {
             ids.into_iter().map(|id| (id, joiner.any_block(left.blocks.get(&id), right.blocks.get(&id)))).collect();
         let Joiner { merger, grew, lost, .. } = joiner;
         left.facts.charge(4 + left.blocks.len() + left.frame().0.len() / 2);
-        let solved = merger.solve();
+        let solved = merger.solve(how.effort);
         let inclusion = if test { solved.inclusion() } else { None };
         let numbers = inclusion.is_none();
         if let (Some(values), false) = (inclusion, grew) {
@@ -101,13 +104,18 @@ fn match_blocks(world: &World, left: &mut State, right: &mut State) -> bool {
     left.align(world, right);
     let ids: BTreeSet<_> = left.blocks.keys().chain(right.blocks.keys()).copied().collect();
     let grew = ids.into_iter().fold(false, |grew, id| match_fields(world, id, left, right) | grew);
+    let mut has_lost = false;
     for (id, block) in &mut right.blocks {
         let is_paired = |cell: &Cell| {
-            left.blocks.get(id).is_none_or(|peer| peer.contents.recent.iter().any(|other| other.offset == cell.offset))
+            left.blocks.get(id).is_none_or(|peer| peer.contents.recent.iter().any(|other| other.pairs_with(cell)))
         };
         if !block.contents.recent.iter().all(is_paired) {
             Rc::make_mut(block).contents.recent.retain(is_paired);
+            has_lost = true;
         }
+    }
+    if has_lost {
+        right.collect_garbage();
     }
     grew
 }
@@ -125,23 +133,43 @@ fn match_fields(world: &World, id: BlockId, left: &mut State, right: &mut State)
     let places = |state: &State| {
         state.blocks[&id].contents.fields.iter().map(|field| (field.offset, field.width)).collect::<Vec<_>>()
     };
-    if Rc::ptr_eq(&left.blocks[&id], &right.blocks[&id]) || places(left) == places(right) {
+    let marks = |state: &State| {
+        state.blocks[&id]
+            .contents
+            .fields
+            .iter()
+            .map(|field| (field.offset, field.width, field.redundant))
+            .collect::<Vec<_>>()
+    };
+    if Rc::ptr_eq(&left.blocks[&id], &right.blocks[&id]) || marks(left) == marks(right) {
         return false;
     }
     let before = places(left);
     supply_fields(world, id, left, right);
     supply_fields(world, id, right, left);
-    let (own, other) = (places(left), places(right));
+    let (own, other) = (marks(left), marks(right));
     for (state, kept) in [(&mut *left, other), (right, own)] {
         let lengths = state.lengths();
         let (facts, block) = state.edit(world, id);
-        let is_lone = |field: &Field| !kept.contains(&(field.offset, field.width));
-        block.contents.spill(is_lone, facts, &lengths);
+        let has = |field: &Field, redundant| kept.binary_search(&(field.offset, field.width, redundant)).is_ok();
+        let is_lone = |field: &Field| !has(field, true) && !has(field, false);
+        // The members of a node go in the lanes that they will have once it is folded.
+        let node = block
+            .size
+            .as_constant()
+            .filter(|_| matches!(block.segment, Segment::Heap(_)) && !world.links_of(block).is_empty())
+            .unwrap_or(0) as u64;
+        block
+            .contents
+            .fields
+            .iter_mut()
+            .filter(|field| field.stride == 0 && is_lone(field))
+            .for_each(|field| field.stride = node);
+        block.contents.spill(|field| is_lone(field) || field.stride != 0 && has(field, true), facts, &lengths);
         block.contents.fields.retain(|field| !is_lone(field));
     }
     places(left) != before
 }
-
 /// Gives `to` the fields that only `from` has, but not elements of arrays, which are better kept in layers.
 fn supply_fields(world: &World, id: BlockId, from: &State, to: &mut State) {
     for field in from.blocks[&id].contents.fields.iter().filter(|field| !field.redundant && field.stride == 0) {
@@ -157,7 +185,7 @@ fn supply_fields(world: &World, id: BlockId, from: &State, to: &mut State) {
             Data::Pointer(_) => (Kind::Pointer, Sign::Unsigned),
             _ => (world.kind_at(id, &field.offset.into(), field.width), Sign::Unsigned),
         };
-        let place = Place { offset: field.offset.into(), stride: field.stride, tag: field.tag, member: None };
+        let place = Place { stride: field.stride, tag: field.tag, ..Place::at(field.offset.into()) };
         let known = to.read_known(world, id, &block, &place, &kind, sign);
         let value = known.unwrap_or_else(|| to.read_summary(world, &block, &place, &kind, sign));
         drop(block);
@@ -262,7 +290,14 @@ impl Joiner<'_> {
         let displaced = left.displaced || right.displaced;
         self.grew |=
             targets != left.targets || displaced != left.displaced || member.is_some() != left.member.is_some();
-        Rc::new(Pointer { targets, present, offset, member, displaced })
+        let declared =
+            |pointer: &Pointer| if pointer.targets.contains(&Target::Unknown) { Some(pointer.declared) } else { None };
+        let declared = match (declared(left), declared(right)) {
+            (Some(own), Some(other)) => own.filter(|_| own == other),
+            (own, other) => own.or(other).flatten(),
+        };
+        self.grew |= declared != left.declared;
+        Rc::new(Pointer { targets, present, offset, member, displaced, declared })
     }
 
     fn any_block(&mut self, left: Option<&Rc<Block>>, right: Option<&Rc<Block>>) -> Rc<Block> {
@@ -301,39 +336,112 @@ impl Joiner<'_> {
     fn contents(&mut self, left_block: &Block, right_block: &Block) -> Contents {
         let (left, right) = (&left_block.contents, &right_block.contents);
         let background = left.background.join(right.background);
+        self.grew |= right.is_cut && !left.is_cut;
         let fields = left.fields.iter().zip(&right.fields).map(|(a, b)| {
             self.grew |= a.redundant && !b.redundant;
             Field { value: self.value(&a.value, &b.value), redundant: a.redundant && b.redundant, ..*a }
         });
         let fields = fields.collect();
-        let mut others: Vec<_> = right.layers.iter().collect();
-        let mut layers = Vec::new();
-        for layer in &left.layers {
-            // In the caller's memory, a layer only marks what is no longer as the caller left it.
-            let is_near = |peer: &Layer| peer.footprint.extent.overlaps(layer.footprint.extent);
-            let near = others.iter().position(|peer| peer.pairs_with(layer) && is_near(peer));
-            let any = || others.iter().position(|peer| peer.pairs_with(layer) && background != Background::Input);
-            let peer = near.or_else(any).map(|at| others.remove(at));
-            layers.push(self.layer(layer, peer, (Side::Left, &left_block.size)));
-        }
-        layers.extend(others.into_iter().map(|layer| self.layer(layer, None, (Side::Right, &right_block.size))));
-        let texts = paired(&left.texts, &right.texts, |a, b| a.end == b.end, |_, _| true).into_iter();
+        let layers = self.layers(left_block, right_block);
+        let texts = paired(&left.texts, &right.texts, &[&|a, b| a.end == b.end, &|_, _| true]).into_iter();
         let texts: Vec<_> = texts
             .map(|(a, b)| Text { start: self.merger.exact(&a.start, &b.start), end: self.merger.exact(&a.end, &b.end) })
             .collect();
-        let cells =
-            paired(&left.recent, &right.recent, |a, b| a.offset == b.offset && a.width == b.width, |_, _| false)
-                .into_iter();
+        let cells = paired(
+            &left.recent,
+            &right.recent,
+            &[&|a, b| a.offset == b.offset && a.width == b.width, &Cell::pairs_with],
+        )
+        .into_iter();
         let recent: Vec<_> = cells
             .map(|(a, b)| Cell {
                 offset: self.merger.exact(&a.offset, &b.offset),
-                width: a.width,
                 value: self.value(&a.value, &b.value),
+                ..*a
             })
             .collect();
         self.grew |= (background, layers.len(), texts.len(), recent.len())
             != (left.background, left.layers.len(), left.texts.len(), left.recent.len());
-        Contents { background, fields, layers, texts, recent, homes: self.homes(left, right) }
+        Contents {
+            background,
+            fields,
+            layers,
+            texts,
+            recent,
+            homes: self.homes(left, right),
+            spans: self.spans(&left.spans, &right.spans),
+            is_cut: left.is_cut || right.is_cut,
+        }
+    }
+
+    fn layers(&mut self, left_block: &Block, right_block: &Block) -> Vec<Layer> {
+        let (left, right) = (&left_block.contents.layers, &right_block.contents.layers);
+        if [left_block, right_block].iter().all(|block| block.contents.background == Background::Input) {
+            let mut all = Contents { layers: left.clone(), ..Contents::new(Background::Input, &left_block.size) };
+            right.iter().for_each(|layer| all.mark_changed(layer, self.right));
+            self.grew |= all.layers != *left;
+            return all.layers;
+        }
+        let same_end = |a: &Layer, b: &Layer, end: usize| {
+            a.lane == b.lane && a.run.as_ref().zip(b.run.as_ref()).is_some_and(|(a, b)| a[end] == b[end])
+        };
+        let is_near = |a: &Layer, b: &Layer| a.pairs_with(b) && a.footprint.extent.overlaps(b.footprint.extent);
+        let found = peers(
+            left,
+            right,
+            &[
+                &|a, b| a == b,
+                &|a, b| same_end(a, b, 0),
+                &|a, b| same_end(a, b, 1),
+                &|a, b| is_near(a, b) && a.run.is_some() == b.run.is_some(),
+                &|a, b| a.pairs_with(b) && a.run.is_some() && b.run.is_some(),
+                &is_near,
+                &Layer::pairs_with,
+            ],
+        );
+        let mut others: Vec<_> = found.iter().map(|peer| peer.map(|index| right[index].clone())).collect();
+        let mut lone = Vec::new();
+        for layer in (0..right.len()).filter(|&index| !found.contains(&Some(index))).map(|index| &right[index]) {
+            // Runs that keep turning up in a loop are scattered stores, and following each would never end.
+            let kin = || (0..left.len()).filter(|&index| left[index].pairs_with(layer));
+            let is_spare =
+                layer.run.is_none() || self.is_widening || kin().filter(|&index| left[index].run.is_some()).count() > 1;
+            match kin().filter(|_| is_spare).find_map(|index| others[index].is_some().then_some(index)) {
+                Some(index) => others[index].iter_mut().for_each(|peer| peer.absorb(layer, self.right)),
+                None => lone.push(layer),
+            }
+        }
+        let mut layers: Vec<_> = left
+            .iter()
+            .zip(&others)
+            .map(|(layer, peer)| self.layer(layer, peer.as_ref(), (Side::Left, left_block)))
+            .collect();
+        layers.extend(lone.into_iter().map(|layer| self.layer(layer, None, (Side::Right, right_block))));
+        layers
+    }
+
+    fn spans(&mut self, left: &[Span], right: &[Span]) -> Vec<Span> {
+        let is_alike = |a: &Span, b: &Span| a.lane == b.lane && a.element.is_some() == b.element.is_some();
+        let found = peers(left, right, &[&|a, b| is_alike(a, b) && a.run[0] == b.run[0], &is_alike]);
+        let lone =
+            (0..right.len()).filter(|&index| !found.contains(&Some(index)) && !self.is_widening && left.is_empty());
+        let pairs = left.iter().zip(&found).map(|(span, peer)| (span, Side::Left, peer.map(|index| &right[index])));
+        let pairs: Vec<_> = pairs.chain(lone.map(|index| (&right[index], Side::Right, None))).collect();
+        let join = |(span, side, peer): (&Span, Side, Option<&Span>)| {
+            let mut element = span.element.clone();
+            if let (Some(own), Some(other)) = (&mut element, peer.and_then(|peer| peer.element.as_ref())) {
+                let joined = own.join(self.left, other, self.right);
+                let old = std::mem::replace(own, joined);
+                if self.widen_contents {
+                    own.widen_from(&old);
+                }
+            }
+            self.grew |= element != span.element || side == Side::Right;
+            element.iter().flat_map(|element| &element.ceilings).for_each(|ceiling| self.merger.keep(ceiling));
+            let run = self.stretch(&span.run, side, peer.map(|peer| &peer.run), span.run[0].as_constant().is_none());
+            Span { run, element, ..*span }
+        };
+        pairs.into_iter().map(join).collect()
     }
 
     fn homes(&mut self, left: &Contents, right: &Contents) -> Vec<Home> {
@@ -362,21 +470,25 @@ impl Joiner<'_> {
         [0, 1].map(|end| self.merger.exact(&left[end], &right[end]))
     }
 
-    /// Joins a layer with its peer on the right, or else with nothing. `own` is its side and its block's size there.
-    fn layer(&mut self, layer: &Layer, peer: Option<&Layer>, own: (Side, &Linear)) -> Layer {
+    /// Joins a layer with its peer on the right, or else with nothing. `own` is its side and its block there.
+    fn layer(&mut self, layer: &Layer, peer: Option<&Layer>, own: (Side, &Block)) -> Layer {
         let mut joined = layer.clone();
         if let Some(peer) = peer {
             joined.element = layer.element.join(self.left, &peer.element, self.right);
             joined.footprint.extent = layer.footprint.extent.hull(peer.footprint.extent);
+            if layer.footprint.stripes != peer.footprint.stripes {
+                joined.footprint.stripes = Stripes::SOLID;
+            }
             if self.widen_contents {
                 joined.element.widen_from(&layer.element);
+
                 joined.footprint.extent = widen(layer.footprint.extent, joined.footprint.extent);
             }
             self.grew |= joined != *layer;
         }
         joined.element.ceilings.iter().for_each(|ceiling| self.merger.keep(ceiling));
         joined.run = layer.run.as_ref().map(|run| {
-            let downwards = run[0].as_constant() != Some(layer.lane.phase) && run[1] == own.1 + layer.lane.phase;
+            let downwards = run[0].as_constant() != Some(layer.lane.phase) && run[1] == &own.1.size + layer.lane.phase;
             self.stretch(run, own.0, peer.and_then(|peer| peer.run.as_ref()), downwards)
         });
         joined
@@ -390,19 +502,18 @@ fn has_several_targets(value: &Value) -> bool {
     found
 }
 
-/// Pairs items that are `same`, and then the newest of the rest that are `similar`. Keeps the left side's order.
-fn paired<'a, T>(
-    left: &'a [T],
-    right: &'a [T],
-    same: fn(&T, &T) -> bool,
-    similar: fn(&T, &T) -> bool,
-) -> Vec<(&'a T, &'a T)> {
-    let mut spare: Vec<_> = right.iter().collect();
-    let mut peers: Vec<Option<&T>> = vec![None; left.len()];
-    for matches in [same, similar] {
-        for (item, peer) in left.iter().zip(&mut peers).rev().filter(|entry| entry.1.is_none()) {
-            *peer = spare.iter().rposition(|other| matches(item, other)).map(|at| spare.remove(at));
+/// For each item on the left, which on the right it goes with: by the first of the `tests`, and failing that by the next.
+fn peers<T>(left: &[T], right: &[T], tests: &[&dyn Fn(&T, &T) -> bool]) -> Vec<Option<usize>> {
+    let mut peers = vec![None; left.len()];
+    for test in tests {
+        for index in (0..left.len()).rev() {
+            let is_match = |&other: &usize| !peers.contains(&Some(other)) && test(&left[index], &right[other]);
+            peers[index] = peers[index].or_else(|| (0..right.len()).rev().find(is_match));
         }
     }
-    left.iter().zip(peers).filter_map(|(item, peer)| Some((item, peer?))).collect()
+    peers
+}
+
+fn paired<'a, T>(left: &'a [T], right: &'a [T], tests: &[&dyn Fn(&T, &T) -> bool]) -> Vec<(&'a T, &'a T)> {
+    left.iter().zip(peers(left, right, tests)).filter_map(|(item, peer)| Some((item, &right[peer?]))).collect()
 }

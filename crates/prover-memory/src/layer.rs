@@ -16,11 +16,11 @@ pub(crate) struct Stripes {
 impl Stripes {
     pub const SOLID: Self = Self { period: 1, first: 0, span: 1 };
 
-    fn new(offset: &Linear, period: i128, span: i128) -> Self {
+    pub fn new(offset: &Linear, period: i128, span: i128) -> Self {
         if span >= period { Self::SOLID } else { Self { period, first: offset.constant().rem_euclid(period), span } }
     }
 
-    fn overlaps(self, other: Self) -> bool {
+    pub fn overlaps(self, other: Self) -> bool {
         let period = gcd(self.period as u128, other.period as u128) as i128;
         let ahead = (other.first - self.first).rem_euclid(period);
         ahead < self.span || period - ahead < other.span
@@ -36,7 +36,16 @@ pub(crate) struct Footprint {
 
 impl Footprint {
     pub fn of(place: &Place, length: &Linear, facts: &Facts) -> Self {
+        if let Some(extent) = place.marks {
+            return Self { extent, stripes: Stripes::SOLID };
+        }
         let extent = Interval::new(facts.minimum(&place.offset), facts.maximum(&(&place.offset + length)) - 1);
+
+        let bounds = place.member.as_ref().map(|(start, size)| (facts.rough_range(start), i128::from(*size)));
+        let extent = bounds
+            .map(|(starts, size)| extent.meet(Interval::new(starts.low, starts.high + size - 1)))
+            .filter(|within| within.low <= within.high && place.is_confined)
+            .unwrap_or(extent);
         let own = length.as_constant().map(|length| Stripes::new(&place.offset, place.offset.stride(), length));
         let member = place.member.as_ref().map(|(start, size)| Stripes::new(start, start.stride(), (*size).into()));
         Self { extent, stripes: own.filter(|&own| own != Stripes::SOLID).or(member).unwrap_or(Stripes::SOLID) }

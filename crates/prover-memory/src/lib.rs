@@ -20,6 +20,7 @@ mod owned;
 mod read;
 mod shape;
 mod show;
+mod span;
 mod state;
 mod text;
 mod value;
@@ -32,7 +33,7 @@ pub use havoc::Clobbers;
 pub use join::{Joined, Widening};
 pub use state::{Frame, State};
 pub use value::{Data, Part, Pointer, Target, Value};
-pub use world::{Input, InputId, Source, World, links_by_size};
+pub use world::{BUFFER, Input, InputId, Source, World, declared_key, links_by_size};
 
 /// No block is larger than the address space.
 pub const LARGEST_BLOCK: i128 = 1 << 47;

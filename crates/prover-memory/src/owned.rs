@@ -44,8 +44,12 @@ impl State {
             .or_else(|| unnamed().find(|(_, block)| crowded(block)));
         let Some((&id, _)) = found else { return false };
         let family = references[&id].holders.is_empty().then(|| self.family_of(world, id)).flatten();
-        let mut block = self.generalized(id);
-        block.count = family.map_or(Count::Many, Count::Owned);
+        self.add_to_summary(id, family.map_or(Count::Many, Count::Owned));
+        true
+    }
+
+    fn add_to_summary(&mut self, id: BlockId, count: Count) {
+        let mut block = Block { count, ..self.generalized(id) };
         self.blocks.remove(&id);
         let summary = self.blocks.iter().find(|entry| are_one_sort(entry.1, &block)).map(|entry| *entry.0);
         if let Some(old) = summary.and_then(|name| self.blocks.remove(&name)) {
@@ -61,7 +65,6 @@ impl State {
             Rc::make_mut(holder).contents.merge_homes(id, name, &self.facts);
         }
         self.retarget(|target| (target.block() == Some(id)).then_some(Target::Block(name)));
-        true
     }
 
     /// The family that a block can join, if just one slot points to it.
@@ -106,7 +109,7 @@ impl State {
         for offset in links.into_iter().map(i128::from) {
             let lane = Lane { width: 8, stride: block.size.constant(), phase: offset };
             let (footprint, run) = (Footprint::bytes(offset, 8), Some([offset.into(), (offset + lane.stride).into()]));
-            block.contents.add_homes(&element.targets, Some([offset.into(), (offset + 8).into()]));
+            block.contents.add_homes(&element, Some([offset.into(), (offset + 8).into()]));
             block.contents.add_layer(Layer { lane, footprint, element: element.clone(), run }, &mut self.facts);
         }
         block
@@ -127,6 +130,20 @@ impl State {
         (block.escaped, block.open_ended) = (block.escaped || old.escaped, block.open_ended || old.open_ended);
     }
 
+    /// Makes one summary of all heap blocks from each site, whatever points to them. After this, no shape can grow.
+    pub fn collapse(&mut self) {
+        let is_loose =
+            |block: &Block| matches!(block.segment, Segment::Heap(_) | Segment::Node(_)) && block.count != Count::Many;
+        while let Some(id) = self.blocks.iter().find(|entry| is_loose(entry.1)).map(|entry| *entry.0) {
+            self.add_to_summary(id, Count::Many);
+        }
+        for block in self.blocks.values_mut().filter(|block| !block.contents.layers.is_empty()) {
+            let contents = &mut Rc::make_mut(block).contents;
+            (contents.spans, contents.homes, contents.recent) = Default::default();
+            contents.layers.iter_mut().for_each(|layer| layer.element.ceilings.clear());
+        }
+    }
+
     pub(crate) fn is_family(&self, target: Target) -> bool {
         target.block().and_then(|id| self.blocks.get(&id)).is_some_and(|block| matches!(block.count, Count::Owned(_)))
     }
@@ -141,12 +158,14 @@ impl State {
     }
 
     /// Given what was just read from a slot of `holder`, makes the member of a family that it points to a block.
-    pub(crate) fn single_out(&mut self, world: &World, holder: BlockId, place: &Place, value: &mut Value) {
-        let Data::Pointer(pointer) = &mut value.data else { return };
+    /// Returns whether there was one.
+    pub(crate) fn single_out(&mut self, world: &World, holder: BlockId, place: &Place, value: &mut Value) -> bool {
+        let Data::Pointer(pointer) = &mut value.data else { return false };
         let (families, mut targets): (Vec<_>, Vec<_>) =
             pointer.targets.iter().partition(|&&target| self.is_family(target));
         if families.is_empty() || self.block(world, holder).count != Count::One {
-            return self.share(&families);
+            self.share(&families);
+            return false;
         }
         let (slot, length) = ([place.offset.clone(), &place.offset + 8], Linear::from(8));
         for family in families.iter().filter_map(|target| target.block()) {
@@ -154,7 +173,9 @@ impl State {
             targets.push(member);
             let (facts, block) = self.edit(world, holder);
             if facts.constant(&place.offset).is_none() {
-                block.contents.add_homes(&[member], Some(slot.clone()));
+                block
+                    .contents
+                    .add_homes(&Element { targets: [member].into(), ..Element::default() }, Some(slot.clone()));
                 for layer in block
                     .contents
                     .layers
@@ -175,6 +196,7 @@ impl State {
                 .contents
                 .set_field(Field { offset, width: 8, stride, tag, value: value.clone(), redundant: false }, facts);
         }
+        true
     }
 
     fn new_member(&mut self, world: &World, family: BlockId) -> BlockId {

@@ -48,8 +48,9 @@ impl State {
             return value;
         }
         let mut value = self.read_summary(world, &block, place, kind, sign);
-        self.single_out(world, id, place, &mut value);
-        let block = self.block(world, id);
+        if self.single_out(world, id, place, &mut value) && constant.is_some() {
+            return value;
+        }
         let is_new = !matches!(value.data, Data::Nothing | Data::Unknown) && !value.is_zero(&self.facts);
         if is_new && block.count == Count::One {
             let untouched =
@@ -63,7 +64,7 @@ impl State {
                         .contents
                         .set_field(Field { offset, width, stride, tag, value: value.clone(), redundant: true }, facts);
                 }
-                _ => block.contents.remember(&place.offset, width, &value),
+                _ => block.contents.remember(place, width, &value),
             }
         }
         value
@@ -172,9 +173,13 @@ impl State {
         width: u64,
     ) -> Element {
         let (contents, facts) = (&block.contents, &self.facts);
+        let is_scalar = length.as_constant() == Some(width.into());
+        if let Some(element) = contents.spanned(&place.offset, width, facts).filter(|_| is_scalar) {
+            return element;
+        }
         let footprint = Footprint::of(place, length, facts);
         // Where each scalar starts, as far as strides go.
-        let starts = match length.as_constant() == Some(width.into()) {
+        let starts = match is_scalar {
             true => place.offset.clone(),
             false => place.offset.plus_scaled(width.into(), &facts.symbol(1, Sign::Unsigned, Origin::Derived).into()),
         };
@@ -289,15 +294,12 @@ impl State {
                 Background::Initializer(global) => world.initial_value(global, last, width),
                 _ => None,
             };
-            let marks_end = |value: &Value| {
-                value.is_zero(facts)
-                    || matches!(&value.data, Data::Integer(number, bits) if *number == (-1).into() || *number == ((1i128 << bits) - 1).into())
-            };
+
             ends.extend(
                 field
                     .map(|field| &field.value)
                     .or(initial.as_ref())
-                    .filter(|value| marks_end(value))
+                    .filter(|value| value.is_sentinel())
                     .map(|_| last.into()),
             );
         }

@@ -41,7 +41,13 @@ impl State {
     pub fn canonicalize(&mut self, world: &World) {
         self.tidy();
         if self.blocks.values().any(|block| !matches!(block.segment, Segment::Global | Segment::Input)) {
-            while self.fold_chain(world) || self.fold_one(world) || self.summarize_one(world) {}
+            while self.fold_chain(world) || self.fold_one(world) || self.summarize_one(world) {
+                self.facts.charge(8 * self.blocks.len());
+            }
+            // There is only so much room for nodes.
+            for nodes in self.blocks.values().filter_map(|block| block.nodes.as_ref()) {
+                self.facts.assume(&(-nodes + crate::LARGEST_BLOCK));
+            }
         }
     }
 

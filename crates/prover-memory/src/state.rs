@@ -223,17 +223,16 @@ impl State {
         }
     }
 
-    /// Drops the homes of blocks that the layers no longer point to.
+    /// Drops the homes of blocks that the layers no longer point to, and of those that are never freed.
     pub(crate) fn drop_stale_homes(&mut self) {
-        for block in self.blocks.values_mut() {
-            let stale: Vec<_> = block
-                .contents
-                .homes
-                .iter()
-                .map(|home| home.block)
-                .filter(|&id| !block.contents.layers_point_to(id))
-                .collect();
-            stale.into_iter().for_each(|id| Rc::make_mut(block).contents.set_homes(id, None));
+        let mut stale = Vec::new();
+        for (&holder, Block { contents, .. }) in self.blocks.iter().map(|(id, block)| (id, &**block)) {
+            let is_lasting = |id| self.blocks.get(&id).is_some_and(|block| !matches!(block.segment, Segment::Heap(_)));
+            let ids = contents.homes.iter().map(|home| home.block);
+            stale.extend(ids.filter(|&id| is_lasting(id) || !contents.layers_point_to(id)).map(|id| (holder, id)));
+        }
+        for (holder, id) in stale {
+            self.blocks.entry(holder).and_modify(|block| Rc::make_mut(block).contents.set_homes(id, None));
         }
     }
 

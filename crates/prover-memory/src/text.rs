@@ -78,6 +78,25 @@ impl Contents {
 }
 
 impl State {
+    /// Makes terminators of the bytes that have turned out to be zero since they were read or written.
+    pub fn note_zeros(&mut self) {
+        let facts = &self.facts;
+        let is_news = |width: u64, value: &Value| width == 1 && !value.is_sentinel() && value.is_zero(facts);
+        for block in self.blocks.values_mut().filter(|block| block.count == Count::One && !block.read_only) {
+            let Contents { fields, recent, .. } = &block.contents;
+            let cells = recent.iter().filter(|cell| is_news(cell.width, &cell.value)).map(|cell| cell.offset.clone());
+            let fields = fields
+                .iter()
+                .filter(|field| field.stride == 1 && is_news(field.width, &field.value))
+                .map(|field| field.offset.into());
+            for end in cells.chain(fields).collect::<Vec<Linear>>() {
+                if block.contents.is_terminator(&end, facts) != Some(true) {
+                    std::rc::Rc::make_mut(block).contents.add_text(end.clone(), end);
+                }
+            }
+        }
+    }
+
     /// The length of the string at `pointer` in block `id`, if it is known to have a terminator.
     pub fn string_length(&mut self, world: &World, id: BlockId, pointer: &Pointer) -> Option<Linear> {
         let (block, offset) = (self.block(world, id), &pointer.offset);
@@ -85,6 +104,9 @@ impl State {
             block.contents.texts.iter().filter(|text| self.facts.proves_le(offset, &text.end)).collect();
         if let Some(exact) = ahead.iter().find(|text| self.facts.proves_le(&text.start, offset)) {
             return Some(&exact.end - offset);
+        }
+        if let Some(length) = self.open_spanned_string(world, id, offset) {
+            return Some(length);
         }
         let mut ends: Vec<_> = ahead.iter().map(|text| text.end.clone()).collect();
         let last = pointer.member.as_ref().map_or(&block.size - 1, |(start, size)| start + (i128::from(*size) - 1));

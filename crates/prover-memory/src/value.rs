@@ -45,6 +45,8 @@ pub struct Pointer {
     pub member: Option<(Linear, u64)>,
     /// Whether an offset was added while it may have been null, so that comparing it with null tells nothing.
     pub displaced: bool,
+    /// For one that is not tracked, the [`crate::World::type_key`] of what it is declared to point to.
+    pub declared: Option<u64>,
 }
 
 impl Pointer {
@@ -53,7 +55,14 @@ impl Pointer {
     }
 
     pub fn to(target: Target) -> Self {
-        Self { targets: SmallVec::from([target]), present: 1.into(), offset: 0.into(), member: None, displaced: false }
+        Self {
+            targets: SmallVec::from([target]),
+            present: 1.into(),
+            offset: 0.into(),
+            member: None,
+            displaced: false,
+            declared: None,
+        }
     }
 
     pub fn to_block(id: BlockId) -> Self {
@@ -163,6 +172,17 @@ impl Value {
             _ => return false,
         };
         self.unwritten == 0 && facts.constant(number) == Some(0)
+    }
+
+    /// Whether it is a value that often marks the end of an array.
+    pub(crate) fn is_sentinel(&self) -> bool {
+        match &self.data {
+            Data::Integer(number, bits) => {
+                number.as_constant().is_some_and(|number| [0, -1, (1 << bits) - 1].contains(&number))
+            }
+            Data::Pointer(pointer) => pointer.targets.is_empty() && !pointer.displaced,
+            _ => false,
+        }
     }
 
     pub fn as_pointer(&self, facts: &Facts) -> Rc<Pointer> {

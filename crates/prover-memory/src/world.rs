@@ -8,7 +8,7 @@ use crate::contents::{Background, Field};
 use crate::element::Element;
 use crate::value::{Data, Pointer, Target, Value};
 use memtether_prover_domains::{Facts, Interval, Linear, Origin, Sign, Symbol};
-use memtether_prover_ir::{Definition, GlobalId, Kind, Member, Operand, Program, Tag, Type, TypeId, Types};
+use memtether_prover_ir::{Definition, GlobalId, Kind, Member, Op, Operand, Program, Tag, Type, TypeId, Types};
 use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 use std::cell::{Cell, Ref, RefCell};
 use std::hash::BuildHasher;
@@ -19,6 +19,9 @@ const MAX_DEPTH: usize = 3;
 const MAX_INITIAL_SCALARS: i128 = 1 << 16;
 /// More string literals than this in one table become one [`Target::String`].
 const MAX_LITERALS: usize = 4;
+
+/// The type key of all that is not a struct.
+pub const BUFFER: u64 = 0;
 
 pub type InputId = u32;
 
@@ -52,6 +55,8 @@ pub struct Input {
     pub depth: usize,
     /// The same for all pointers to one type of struct.
     pub type_key: Option<u64>,
+    /// Whether it has been accessed, after which its type is fixed.
+    is_used: bool,
 }
 
 pub struct World<'p> {
@@ -136,6 +141,44 @@ impl<'p> World<'p> {
         }
     }
 
+    /// Like [`Self::type_of`], but for locals too.
+    pub fn declared_type(&self, id: BlockId, block: &Block) -> Option<(&'p Types, Option<TypeId>)> {
+        let Segment::Stack { site, .. } = block.segment else { return self.type_of(id) };
+        let function = self.program.function(site.function);
+        let Op::Allocate { variable, .. } = function.code[site.index as usize].op else { return None };
+        Some((self.types(site.function.module), function.variables[variable?].ty))
+    }
+
+    /// Takes an input that is yet to be used to point to a struct, if it is declared to point to something smaller.
+    /// That is how a `void *` gets the type of the variable that it is put in.
+    pub fn retype(&self, id: InputId, module: u32, pointee: Option<TypeId>) {
+        let input = &mut self.inputs.borrow_mut()[id as usize];
+        let key = type_key(self.types(module), pointee);
+        if key.is_some()
+            && !input.is_used
+            && self.types(module).size(pointee) > self.types(input.module).size(input.pointee)
+        {
+            (input.module, input.pointee, input.type_key) = (module, pointee, key);
+        }
+    }
+
+    /// What an untracked pointer in the caller's memory is declared to point to: a struct, or else [`BUFFER`].
+    pub fn declared_target(&self, id: BlockId, offset: &Linear) -> Option<u64> {
+        let (types, ty) = self.type_of(id)?;
+        declared_key(types, types.pointee(types.scalar_at(ty, u64::try_from(offset.as_constant()?).ok()?, 8)?.1))
+    }
+
+    /// The start of a struct's last member, and all room after it, if `offset` is an index into that.
+    pub fn last_member(&self, id: BlockId, offset: &Linear) -> Option<(Linear, u64)> {
+        let (types, ty) = self.type_of(id)?;
+        let start = i128::from(types.members(ty).last()?.offset);
+        (start > 0 && offset.constant() >= start).then(|| (start.into(), LARGEST_BLOCK as u64))
+    }
+
+    pub fn note_used(&self, id: InputId) {
+        self.inputs.borrow_mut()[id as usize].is_used = true;
+    }
+
     pub fn type_key(&self, id: BlockId) -> Option<u64> {
         if let BlockId::Input(input) = id { self.input(input).type_key } else { None }
     }
@@ -146,6 +189,7 @@ impl<'p> World<'p> {
         let starts = || types.members(ty).iter().map(|member| i128::from(member.offset));
         let high = starts().filter(|&start| start > bytes.high).min().unwrap_or(LARGEST_BLOCK);
         Interval::new(starts().filter(|&start| start <= bytes.low).max().unwrap_or(0), high - 1)
+            .hull(bytes.meet(Interval::new(0, LARGEST_BLOCK)))
     }
 
     /// The input that `source` names, which `describe` gives a name and a type if it is new.
@@ -173,13 +217,22 @@ impl<'p> World<'p> {
             Kind::Pointer if depth <= MAX_DEPTH => (1, Sign::Unsigned),
             _ => return None,
         };
-        let type_key = match types.resolve(pointee) {
-            Some((_, Type::Record { name, size, .. })) => Some(FxBuildHasher.hash_one((name, size))),
-            _ => None,
-        };
+        let type_key = type_key(types, pointee);
         let symbol = facts.symbol(bits, sign, Origin::Input);
         let mut inputs = self.inputs.borrow_mut();
-        inputs.push(Input { source, name, kind: kind.clone(), tag, symbol, sign, module, pointee, depth, type_key });
+        inputs.push(Input {
+            source,
+            name,
+            kind: kind.clone(),
+            tag,
+            symbol,
+            sign,
+            module,
+            pointee,
+            depth,
+            type_key,
+            is_used: false,
+        });
         self.input_of_source.borrow_mut().insert(source, inputs.len() as InputId - 1);
         Some(inputs.len() as InputId - 1)
     }
@@ -462,6 +515,18 @@ impl<'p> World<'p> {
             }
         }
         block
+    }
+}
+
+/// See [`Pointer::declared`].
+pub fn declared_key(types: &Types, pointee: Option<TypeId>) -> Option<u64> {
+    types.size(pointee).map(|_| type_key(types, pointee).unwrap_or(BUFFER))
+}
+
+fn type_key(types: &Types, ty: Option<TypeId>) -> Option<u64> {
+    match types.resolve(ty)? {
+        (_, Type::Record { name, size, .. }) => Some(FxBuildHasher.hash_one((name, size))),
+        _ => None,
     }
 }
 

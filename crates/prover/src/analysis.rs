@@ -5,7 +5,7 @@ use crate::event::{Alarm, Event, Need, Obligation, Problem};
 use crate::schedule::Context;
 use memtether_prover_domains::{Interval, Linear};
 use memtether_prover_ir::{FunctionId, Kind, Tag};
-use memtether_prover_memory::{BlockId, Clobbers, Data, Input, Source};
+use memtether_prover_memory::{BlockId, Clobbers, Data, Input, InputId, Source};
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::collections::{BTreeMap, BTreeSet};
 use std::mem::discriminant;
@@ -31,6 +31,8 @@ pub struct Summary {
     pub touches: Vec<Touch>,
     /// The scalars that every return has written: block, offset and width.
     pub fills: Vec<(BlockId, i128, u64)>,
+    /// The inputs whose blocks it may free.
+    pub releases: BTreeSet<InputId>,
     pub clobbers: Clobbers,
     /// How it writes through its inputs, for a caller that does not know where those point.
     pub written_tags: BTreeSet<Tag>,
@@ -38,10 +40,18 @@ pub struct Summary {
     pub result: Option<Interval>,
 }
 
+impl Summary {
+    pub fn is_callback(&self, id: InputId) -> bool {
+        self.needs.iter().any(|need| matches!(*need, Need::Callback { input, .. } if input == id))
+    }
+}
+
 /// How an obligation fared, over all the times that it was met.
 #[derive(Default)]
 pub struct Outcome {
     pub failed: bool,
+    /// Whether it failed for another reason than that a pointer is not tracked.
+    pub is_suspect: bool,
     /// Indices into the summary's needs.
     pub needs: Vec<usize>,
 }
@@ -166,13 +176,16 @@ fn digest(context: &Context, run: Run) -> Analysis {
                 needed.insert((obligation, key));
             }
             Event::Failed(obligation, alarm) => {
-                analysis.outcomes.entry(obligation).or_default().failed = true;
+                let outcome = analysis.outcomes.entry(obligation).or_default();
+                outcome.failed = true;
+                outcome.is_suspect |= !matches!(alarm.problem, Problem::Untracked(_));
                 alarms.push((Some(obligation), *alarm));
             }
             Event::Excused(alarm) => alarms.push((None, *alarm)),
             Event::Touched(block, bytes, writes) => {
                 _ = touches.insert(Touch { block, writes, first: bytes.low, last: bytes.high })
             }
+            Event::Released(input) => _ = analysis.summary.releases.insert(input),
             Event::Entered(id) => _ = analysis.entered.insert(id),
             Event::Summarized(id) => _ = analysis.summarized.insert(id),
             Event::Unsummarized(id) => _ = analysis.unsummarized.insert(id),
@@ -197,13 +210,13 @@ fn digest(context: &Context, run: Run) -> Analysis {
     let mut summary = Summary {
         needs: strongest.into_values().map(|entry| entry.1).collect(),
         inputs: run.inputs,
-        ..Summary::default()
+        ..std::mem::take(&mut analysis.summary)
     };
     (summary.touches, summary.written_tags) = (coalesce(touches), run.written_tags);
     let blocks: BTreeSet<_> = summary.touches.iter().map(|touch| touch.block).collect();
     let is_input = |block: &BlockId| matches!(block, BlockId::Input(_));
     if blocks.len() > 1 && blocks.iter().any(is_input) && summary.touches.iter().any(|touch| touch.writes) {
-        summary.needs.push(Need::Apart);
+        summary.needs.extend([true, false].map(|structs| Need::Apart { structs }));
     }
     let mut ranges = Vec::new();
     for (index, (state, result)) in run.exits.iter().enumerate() {

@@ -32,8 +32,14 @@ pub enum Need {
     Holds(Linear),
     /// These bytes of an input's block or of a global have been written.
     Written { block: BlockId, start: i128, end: Linear },
-    /// What the function writes through one name, it does not reach through another.
-    Apart,
+    /// The input is null or a function that is safe to call, and that changes only what it is given, and frees
+    /// nothing else, or nothing at all.
+    Callback { input: InputId, frees: bool },
+    /// What the function writes through one name, it does not reach through another: if either is a struct, or else
+    /// if neither is.
+    Apart { structs: bool },
+    /// No other thread changes what the function is given.
+    Alone,
     /// What the user has stated.
     Stated,
 }
@@ -106,6 +112,8 @@ pub enum Event {
     Excused(Box<Alarm>),
     /// Bytes of an input's block or of a global were read or, with the flag, written.
     Touched(BlockId, Interval, bool),
+    /// What an input points to may have been freed.
+    Released(InputId),
     Entered(FunctionId),
     Summarized(FunctionId),
     /// A call to a function whose summary was not to be had.

@@ -1,11 +1,15 @@
 //! What can be told of a whole program without interpreting it: who calls whom, and at what cost.
 
-use memtether_prover_ir::{Definition, FunctionId, GlobalId, Op, Operand, Program};
+use crate::contracts::Contracts;
+use memtether_contracts::Contract;
+use memtether_prover_ir::{Definition, FunctionId, GlobalId, Kind, Op, Operand, Program, Tag};
 use memtether_prover_memory::links_by_size;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 /// Functions after which other code runs at any time.
 const CONCURRENCY: [&str; 5] = ["pthread_create", "thrd_create", "clone", "__kmpc_fork_call", "timer_create"];
+/// Functions after which a block may be gone, whatever their contracts say.
+const MAY_FREE: [&str; 6] = ["free", "realloc", "reallocarray", "setjmp", "_setjmp", "__sigsetjmp"];
 /// How many times over a loop's body counts.
 const LOOP_WEIGHT: u64 = 3;
 
@@ -17,11 +21,33 @@ pub struct Outline {
     pub calls_indirectly: bool,
     /// An estimate of the work of analysing it with all its callees.
     pub cost: u64,
+    /// Whether it or anything that it calls may free a block.
+    pub may_free: bool,
     pub recursive: bool,
     pub address_taken: bool,
     pub called: bool,
     /// Its place in [`Overview::order`].
     pub rank: usize,
+}
+
+/// The functions that a new thread is seen to run, and the members of structs that they access.
+pub struct Threads {
+    functions: FxHashSet<FunctionId>,
+    members: FxHashSet<Tag>,
+}
+
+impl Threads {
+    /// Whether another thread may use what an instruction does, while `root` is being proved.
+    pub fn reach(&self, root: FunctionId, op: &Op) -> bool {
+        self.functions.contains(&root) || member_of(op).is_some_and(|member| self.members.contains(&member))
+    }
+}
+
+fn member_of(op: &Op) -> Option<Tag> {
+    match op {
+        Op::Load(access) | Op::Store(access, _) => Some(access.tag).filter(|tag| matches!(tag, Tag::Member(_))),
+        _ => None,
+    }
 }
 
 pub struct Overview {
@@ -31,26 +57,26 @@ pub struct Overview {
     pub links: FxHashMap<u64, Vec<Vec<u64>>>,
     /// The globals whose address another global starts out with.
     pub in_initializers: FxHashSet<GlobalId>,
-    pub has_threads: bool,
+    /// Missing if the program starts no thread.
+    pub threads: Option<Threads>,
+    pub has_destructors: bool,
     pub has_constructors: bool,
     /// Whether the locale may be another than "C".
     pub has_locale: bool,
 }
 
 impl Overview {
-    pub fn new(program: &Program) -> Self {
+    pub fn new(program: &Program, contracts: &Contracts) -> Self {
+        let names = || program.modules.iter().flat_map(|module| &module.names);
         let mut overview = Self {
             outlines: program.functions().map(|id| (id, Outline::default())).collect(),
             order: Vec::new(),
             links: links_by_size(program),
             in_initializers: FxHashSet::default(),
-            has_threads: program.externals.iter().any(|name| CONCURRENCY.contains(&name.as_str())),
+            threads: None,
+            has_destructors: names().any(|name| name == "llvm.global_dtors"),
             has_locale: program.externals.iter().any(|name| name == "setlocale" || name == "uselocale"),
-            has_constructors: program
-                .modules
-                .iter()
-                .flat_map(|module| &module.names)
-                .any(|name| name == "llvm.global_ctors"),
+            has_constructors: names().any(|name| name == "llvm.global_ctors"),
         };
         for (module, number) in program.modules.iter().zip(0..) {
             for (_, _, operand) in
@@ -64,6 +90,10 @@ impl Overview {
             }
         }
         program.functions().for_each(|id| overview.scan(program, id));
+        if program.externals.iter().any(|name| CONCURRENCY.contains(&name.as_str())) {
+            overview.threads = Some(overview.find_threads(program));
+        }
+        overview.find_releases(program, contracts);
         let mut search = Search::default();
         program.functions().for_each(|id| _ = overview.visit(program, id, &mut search));
         // Sorting by height keeps callees first, and lets threads work side by side.
@@ -158,6 +188,55 @@ impl Overview {
             each.fold(0, u64::saturating_add).saturating_mul(LOOP_WEIGHT.saturating_pow(open_loops.len() as u32))
         });
         costs.fold(0, u64::saturating_add)
+    }
+
+    fn find_releases(&mut self, program: &Program, contracts: &Contracts) {
+        let is_harmless = |name: &String| {
+            let known = contracts.external(name);
+            let is_plain =
+                |contract: &Contract| contract.never_returns() || !contract.may_free() && !contract.may_call_back();
+            name.starts_with("llvm.")
+                || !known.is_empty() && known.iter().all(is_plain) && !MAY_FREE.contains(&name.as_str())
+        };
+        let harmless: Vec<_> = program.externals.iter().map(is_harmless).collect();
+        let frees = |id: FunctionId| {
+            program.function(id).code.iter().any(|instruction| match &instruction.op {
+                Op::Call { callee, .. } => match definition(program, id.module, callee) {
+                    Some(Definition::External(name)) => !harmless[name as usize],
+                    other => !matches!(other, Some(Definition::Function(_))),
+                },
+                other => matches!(other, Op::Unmodelled { .. }),
+            })
+        };
+        let mut callers = FxHashMap::<FunctionId, Vec<FunctionId>>::default();
+        program.functions().for_each(|id| {
+            self.outline(id).mentions.iter().for_each(|&callee| callers.entry(callee).or_default().push(id))
+        });
+        let mut queue: Vec<_> = program.functions().filter(|&id| frees(id)).collect();
+        while let Some(id) = queue.pop() {
+            self.outline_mut(id).may_free = true;
+            queue.extend(callers.remove(&id).unwrap_or_default());
+        }
+    }
+
+    fn find_threads(&self, program: &Program) -> Threads {
+        let may_start = |&id: &FunctionId| {
+            let function = program.function(id);
+            let takes_pointer = matches!(&function.parameters[..], [only] if only.kind == Kind::Pointer && program.module(id.module).types.pointee(only.variable.ty).is_none());
+            self.outline(id).address_taken
+                && (takes_pointer && function.result.size() > 0 || function.name.contains("omp_outlined"))
+        };
+        let mut queue: Vec<_> = program.functions().filter(may_start).collect();
+        let mut functions: FxHashSet<_> = queue.iter().copied().collect();
+        while let Some(id) = queue.pop() {
+            queue.extend(self.outline(id).mentions.iter().filter(|&&other| functions.insert(other)));
+        }
+        let members = functions
+            .iter()
+            .flat_map(|&id| &program.function(id).code)
+            .filter_map(|instruction| member_of(&instruction.op))
+            .collect();
+        Threads { functions, members }
     }
 
     /// The globals that a call to a function may name, or nothing if it may name any.

@@ -48,7 +48,7 @@ pub fn in_parallel(count: usize, job: impl Fn(usize) + Sync) {
 /// Gives each function of the program a verdict. `progress` is told how many are done, and of how many.
 /// The calling thread needs a stack of [`STACK_SIZE`].
 pub fn prove(program: &Program, contracts: &Contracts, progress: impl Fn(usize, usize) + Sync) -> Vec<FunctionReport> {
-    let overview = Overview::new(program);
+    let overview = Overview::new(program, contracts);
     let (count, done) = (overview.order.len(), AtomicUsize::new(0));
     let context = Context { program, contracts, overview, analyses: (0..count).map(|_| OnceLock::new()).collect() };
     in_parallel(count, |rank| {

@@ -73,6 +73,9 @@ impl Engine<'_> {
             self.alarm(state, Problem::Untracked(usage), false);
             return Located::Untracked;
         };
+        if let BlockId::Input(input) = id {
+            self.world.note_used(input);
+        }
         let block = state.block(&self.world, id);
         if !self.check_live(state, id, &block, usage) {
             return Located::Nowhere;
@@ -164,7 +167,10 @@ impl Engine<'_> {
                 None
             }
             // That it is not tracked is reported in any case.
-            None if pointer.targets.contains(&Target::Unknown) && state.facts.decide(&margin).is_none() => {
+            None if usage != Usage::Pass
+                && pointer.targets.contains(&Target::Unknown)
+                && state.facts.decide(&margin).is_none() =>
+            {
                 state.facts.assume(&margin).then_some(false)
             }
             _ => self.report_unless(state, &margin, Problem::Null(usage)).then_some(false),
@@ -176,10 +182,19 @@ impl Engine<'_> {
             let subject = self.subject(state, id, block);
             self.alarm(state, Problem::Ended(usage, subject), block.life == Life::Ended);
         }
-        let is_shared = matches!(block.segment, Segment::Global | Segment::Input | Segment::Node(_)) || block.escaped;
-        let is_own = matches!(id, BlockId::Global(global) if self.context.program.global(global).thread_local);
-        if self.context.overview.has_threads && is_shared && !block.read_only && !is_own {
-            self.unmodelled(state, "memory that threads may share");
+        if let Some(threads) = self.context.overview.threads.as_ref().filter(|_| !block.read_only) {
+            let is_shared = match (id, block.segment) {
+                (BlockId::Global(global), _) => !self.context.program.global(global).thread_local,
+                (_, Segment::Input | Segment::Node(_)) => {
+                    threads.reach(self.root, &self.function().code[self.site.index as usize].op)
+                }
+                _ => block.escaped,
+            };
+            if is_shared {
+                self.unmodelled(state, "memory that threads may share");
+            } else if matches!(block.segment, Segment::Input | Segment::Node(_)) {
+                self.need(Need::Alone);
+            }
         }
         block.life != Life::Ended
     }
@@ -226,10 +241,7 @@ impl Engine<'_> {
     /// Where in its block an access goes.
     pub fn place(&self, state: &State, id: BlockId, pointer: &Pointer, stride: u64, tag: Tag) -> Place {
         let block = state.block(&self.world, id);
-        let declared = match block.segment {
-            Segment::Stack { site, .. } => self.local_type(site),
-            _ => self.world.type_of(id),
-        };
+        let declared = self.world.declared_type(id, &block);
         let in_array = match (state.facts.constant(&pointer.offset), declared.filter(|declared| declared.1.is_some())) {
             (None, _) => true,
             (Some(offset), Some((types, ty))) => {
@@ -249,6 +261,8 @@ impl Engine<'_> {
             stride: if in_array { stride } else { 0 },
             tag,
             member: pointer.member.clone(),
+            is_confined: true,
+            marks: None,
         }
     }
 
@@ -268,7 +282,7 @@ impl Engine<'_> {
             (pointer, Located::In(id)) if access.kind.size() > 0 => (pointer, id),
             _ => return Ok(Next::Value(Value::any(&access.kind, sign, &state.facts))),
         };
-        if self.may_split
+        if (self.may_split || self.may_fork && self.mode.is_precise())
             && let Some(end) = state.sentinel_ahead(&self.world, id, &pointer.offset, access.kind.size())
         {
             self.hints.push(&end - &pointer.offset);
@@ -279,7 +293,8 @@ impl Engine<'_> {
         // Whether a list goes on is settled at once, so that the node before can be folded.
         if let Data::Pointer(link) = &value.data
             && let Some(next @ BlockId::Local(_)) = link.block()
-            && matches!(state.blocks[&next].count, Count::Linked { .. })
+            && (state.blocks[&next].count.is_folded()
+                || self.mode.is_precise() && !self.world.links_of(&state.blocks[&next]).is_empty())
             && state.block(&self.world, id).count == Count::One
         {
             self.settle(state, &(&link.present - 1))?;
@@ -288,19 +303,46 @@ impl Engine<'_> {
             state.escape_values([&value]);
             return Ok(Next::Value(Value::any(&access.kind, sign, &state.facts)));
         }
-        Ok(Next::Value(self.conform(state, value, &access.kind, sign)))
+        let value = self.conform(state, value, &access.kind, sign);
+        Ok(Next::Value(self.declare(value, id, &pointer.offset)))
+    }
+
+    /// Notes what a pointer that was read from a block is declared as, if that is all that is known of it.
+    pub(super) fn declare(&self, mut value: Value, holder: BlockId, offset: &Linear) -> Value {
+        if let Data::Pointer(pointer) = &mut value.data
+            && pointer.targets[..] == [Target::Unknown]
+            && pointer.declared.is_none()
+        {
+            Rc::make_mut(pointer).declared = self.world.declared_target(holder, offset);
+        }
+        value
     }
 
     pub(super) fn store(&mut self, state: &mut State, access: &Access, value: &Operand) -> Result<Next, Fork> {
+        let logged = self.log.len();
         let (pointer, located) = self.address(state, access, Usage::Write)?;
-        let value = self.operand(state, value, &access.kind);
+        let mut value = self.operand(state, value, &access.kind);
+        // Once it is among the elements of an array, a later test of a pointer tells nothing of them.
+        if let Data::Pointer(stored) = &value.data
+            && self.may_split
+            && matches!(stored.block(), Some(BlockId::Local(_)))
+            && state.facts.constant(&pointer.offset).is_none()
+        {
+            self.settle(state, &(&stored.present - 1))?;
+        }
         match located {
             Located::Nowhere => return Ok(Next::Stop),
             _ if access.kind.size() == 0 => {}
             Located::Untracked => self.write_untracked(state, &pointer, Some(&value), access.tag),
             Located::In(id) => {
-                let place = self.place(state, id, &pointer, access.stride, access.tag);
-                self.note_stored(state, id, value.unwritten != 0);
+                let mut place = self.place(state, id, &pointer, access.stride, access.tag);
+                // An index that could not be checked is taken to stay in the last member too.
+                if place.member.is_none() && self.log[logged..].iter().any(|event| matches!(event, Event::Failed(..))) {
+                    place.member = self.world.last_member(id, &place.offset);
+                }
+                if self.note_stored(state, id, value.unwritten != 0) {
+                    value = if value.data == Data::Nothing { Value::UNKNOWN } else { Value { unwritten: 0, ..value } };
+                }
                 self.written_tags.extend(matches!(id, BlockId::Input(_)).then_some(access.tag));
                 state.store(&self.world, id, &place, access.kind.size(), &value);
             }
@@ -308,11 +350,13 @@ impl Engine<'_> {
         Ok(Next::Value(Value::UNKNOWN))
     }
 
-    /// Callers take what they are handed back as written.
-    pub fn note_stored(&mut self, state: &mut State, id: BlockId, unwritten: bool) {
-        if unwritten && !matches!(id, BlockId::Local(_)) && !self.world.at_start {
+    /// Callers take what they are handed back as written. Returns whether that had to be reported.
+    pub fn note_stored(&mut self, state: &mut State, id: BlockId, unwritten: bool) -> bool {
+        let is_handed_back = unwritten && !matches!(id, BlockId::Local(_)) && !self.world.at_start;
+        if is_handed_back {
             self.alarm(state, Problem::Unwritten("is left in the caller's memory"), false);
         }
+        is_handed_back
     }
 
     pub fn write_untracked(&mut self, state: &mut State, pointer: &Pointer, value: Option<&Value>, tag: Tag) {
@@ -323,8 +367,12 @@ impl Engine<'_> {
 
     /// Forgets all that unknown code may change, given these values.
     pub fn lose_control(&mut self, state: &mut State, given: &[Value]) {
+        self.run_unseen(state, given, true);
+    }
+
+    pub(super) fn run_unseen(&mut self, state: &mut State, given: &[Value], may_free: bool) {
         self.log.push(Event::LostControl);
         state.escape_values(given);
-        state.clobber(&self.world, &Clobbers { everything: true, freed: true, ..Clobbers::default() });
+        state.clobber(&self.world, &Clobbers { everything: true, freed: may_free, ..Clobbers::default() });
     }
 }

@@ -16,6 +16,8 @@ enum Test {
     Known(bool),
     Zero(Linear),
     AtLeastZero(Linear),
+    /// Not known, but if two pointers are equal then this, how their presence differs, is zero.
+    Alike(Linear),
     Either,
 }
 
@@ -202,7 +204,15 @@ impl Engine<'_> {
         let bits = if let Kind::Integer(bits) = *kind { bits } else { 64 };
         let test = if operands.iter().any(|operand| matches!(operand.data, Data::Pointer(_))) {
             let [a, b] = operands.each_ref().map(|operand| operand.as_pointer(&state.facts));
-            self.test_pointers(state, comparison, &a, &b)?
+            match self.test_pointers(state, comparison, &a, &b)? {
+                Test::Either
+                    if comparison == Comparison::Equal
+                        && [&a, &b].iter().all(|one| !one.displaced && one.offset == 0.into()) =>
+                {
+                    Test::Alike(&a.present - &b.present)
+                }
+                test => test,
+            }
         } else {
             let may_split = self.may_split && operands.iter().all(|operand| matches!(operand.data, Data::Integer(..)));
             let [a, b] = operands.each_ref().map(|operand| self.integer(state, operand, bits, Sign::Unsigned));
@@ -223,12 +233,15 @@ impl Engine<'_> {
             _ => vec![(state.clone(), true), (take(state), false)],
         };
         cases.retain_mut(|(case, holds)| match (&test, holds) {
-            (Test::Zero(value), true) => case.facts.assume_equal(value, &zero),
+            (Test::Zero(value) | Test::Alike(value), true) => case.facts.assume_equal(value, &zero),
             (Test::Zero(value), false) => case.facts.assume_nonzero(value),
             (Test::AtLeastZero(value), true) => case.facts.assume(value),
             (Test::AtLeastZero(value), false) => case.facts.assume(&(-value - 1)),
             _ => true,
         });
+        if matches!(test, Test::Zero(_)) && bits <= 32 && self.mode != Mode::Hasty {
+            cases.iter_mut().filter(|case| case.1).for_each(|case| case.0.note_zeros());
+        }
         if let Test::Zero(value) | Test::AtLeastZero(value) = test {
             is_exact = value.has_only(Origin::Free);
             self.hints.push(value);

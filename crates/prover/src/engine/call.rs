@@ -2,10 +2,10 @@
 
 use super::step::Next;
 use super::{Engine, Fork, Located, Mode};
-use crate::event::{Event, Problem, Usage};
+use crate::event::{Event, Need, Problem, Usage};
 use memtether_prover_domains::Sign;
 use memtether_prover_ir::{Argument, Definition, FunctionId, Kind, Operand};
-use memtether_prover_memory::{Frame, Place, State, Target, Value};
+use memtether_prover_memory::{BlockId, Frame, Place, State, Target, Value};
 use std::mem::take;
 use std::rc::Rc;
 
@@ -21,11 +21,10 @@ impl Engine<'_> {
     ) -> Result<Next, Fork> {
         let address = self.operand(state, callee, &Kind::Pointer);
         let pointer = self.focus(state, &address)?;
-        if !self.require_written(state, &address, "decides what is called")
-            || self.check_present(state, &pointer, Usage::Call).is_none()
-        {
+        let is_written = self.require_written(state, &address, "decides what is called");
+        let Some(is_asked_for) = is_written.then(|| self.check_present(state, &pointer, Usage::Call)).flatten() else {
             return Ok(Next::Stop);
-        }
+        };
         let mut values: Vec<_> =
             arguments.iter().map(|argument| self.operand(state, &argument.value, &argument.kind)).collect();
         for (value, _) in values.iter_mut().zip(arguments).filter(|pair| pair.1.scalar) {
@@ -46,6 +45,15 @@ impl Engine<'_> {
                 );
             }
             [Target::Function(Definition::Function(id))] => Some(id),
+            [Target::Block(BlockId::Input(input))] => {
+                if is_asked_for {
+                    self.need(Need::Room { input, bytes: 1.into(), nonnull: true });
+                }
+                if self.call_back(state, input, &values, kind) {
+                    return Ok(Next::Value(Value::any(kind, Sign::Signed, &state.facts)));
+                }
+                None
+            }
             _ => None,
         };
         self.pass();

@@ -3,10 +3,9 @@
 use super::Engine;
 use crate::event::{Event, Need};
 use memtether_prover_domains::{Interval, Linear, Origin, Sign};
-use memtether_prover_ir::{Kind, Op, Parameter, Tag, TypeId, Types};
+use memtether_prover_ir::{Kind, Parameter, Tag};
 use memtether_prover_memory::{
-    Background, Block, BlockId, Count, Element, Frame, InputId, Place, Pointer, Segment, Site, Source, State, Target,
-    Value,
+    Background, Block, BlockId, Count, Element, Frame, InputId, Place, Pointer, Segment, Source, State, Target, Value,
 };
 use std::collections::BTreeSet;
 use std::rc::Rc;
@@ -47,6 +46,9 @@ impl<'a> Engine<'a> {
             let registers = function.parameters.iter().map(|parameter| parameter.register);
             state.frames.push(Rc::new(Frame(registers.zip(arguments.iter().cloned()).collect())));
         }
+        if self.context.is_main(self.root) && self.context.overview.has_destructors {
+            self.unmodelled(&mut State::default(), "the functions that run after `main`");
+        }
         self.log.push(Event::Entered(self.root));
         self.run_function(self.root, states)
     }
@@ -57,11 +59,11 @@ impl<'a> Engine<'a> {
         let mut arguments: Vec<_> =
             parameters.iter().map(|one| Value::any(&one.kind, Sign::Signed, &state.facts)).collect();
         if let [Parameter { kind: Kind::Integer(32), .. }, Parameter { kind: Kind::Pointer, .. }, ..] = parameters[..] {
-            let count = state.facts.any_in(Interval::new(1, i32::MAX.into()), Origin::Free);
+            let count = state.facts.any_in(Interval::new(1, i32::MAX.into()), self.chosen());
             let id = state.allocate(&self.world, Block::new(Segment::Library, (&count + 1) * 8, Background::Unwritten));
             let string = Element::of(&Pointer::to(Target::String).into(), &state.facts, &[]);
             state.fill_with(&self.world, id, &Place::at(0.into()), &(&count * 8), (8, string), true);
-            state.store(&self.world, id, &Place { stride: 16, ..Place::at(&count * 8) }, 8, &Pointer::null().into());
+            state.store(&self.world, id, &Place::at(&count * 8), 8, &Pointer::null().into());
             arguments[..2].clone_from_slice(&[Value::integer(count, 32), Pointer::to_block(id).into()]);
         }
         arguments
@@ -147,12 +149,5 @@ impl<'a> Engine<'a> {
         );
         self.need(Need::Shape(input));
         Some(Pointer::to_block(id).or_null(&state.facts, Origin::Derived).into())
-    }
-
-    /// The declared type of the local that an instruction makes.
-    pub(super) fn local_type(&self, site: Site) -> Option<(&'a Types, Option<TypeId>)> {
-        let function = self.context.program.function(site.function);
-        let Op::Allocate { variable, .. } = function.code[site.index as usize].op else { return None };
-        Some((self.world.types(site.function.module), function.variables[variable?].ty))
     }
 }

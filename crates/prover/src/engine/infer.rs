@@ -3,7 +3,8 @@
 use super::Engine;
 use crate::event::Need;
 use memtether_prover_domains::{Linear, Origin, Symbol};
-use memtether_prover_memory::{Block, BlockId, InputId, LARGEST_BLOCK, Source, State};
+use memtether_prover_ir::TypeId;
+use memtether_prover_memory::{Block, BlockId, InputId, LARGEST_BLOCK, Pointer, Source, State};
 
 /// A larger constant than this is the range of a type, and not the size of anyone's array.
 const LARGEST_TABLE: i128 = 1 << 20;
@@ -13,6 +14,13 @@ fn is_input(symbol: Symbol) -> bool {
 }
 
 impl Engine<'_> {
+    /// Notes what a pointer is used as, which may say more of an input than its declaration does.
+    pub(super) fn retype(&self, pointer: &Pointer, module: u32, pointee: Option<TypeId>) {
+        if let Some(BlockId::Input(input)) = pointer.block().filter(|_| pointer.offset == 0.into()) {
+            self.world.retype(input, module, pointee);
+        }
+    }
+
     /// Asks for enough room at an input for an access that ends at `end`. Gives how much that is.
     pub(super) fn infer_room(
         &mut self,
@@ -110,7 +118,8 @@ impl Engine<'_> {
         {
             return false;
         }
-        state.facts = here;
+        // Only what this access needs is assumed, so that a later one that needs more is seen to rest on it too.
+        state.facts.assume(margin);
         if !self.conditions.contains(&condition) {
             self.conditions.push(condition.clone());
         }

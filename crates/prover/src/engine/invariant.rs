@@ -2,20 +2,28 @@
 
 use super::{Engine, Mode};
 use memtether_prover_domains::{Linear, Strategy, Substitution};
-use memtether_prover_memory::{Data, Joined, Site, State, Widening};
+use memtether_prover_memory::{Data, Joined, Segment, Site, State, Widening};
 use std::sync::LazyLock;
 
 /// After this many rounds no new relation is looked for, after the next no hint is used, and after the last the
 /// analysis gives up.
-const ROUNDS: [u32; 3] = [6, 10, 40];
+const ROUNDS: [u32; 3] = [7, 15, 66];
+const MAX_HEAP_BLOCKS: usize = 20;
+const MAX_RESTARTS: u32 = 3;
 const MAX_HINTS: usize = 96;
 
 static TRACED: LazyLock<Option<String>> = LazyLock::new(|| std::env::var("MEMTETHER_TRACE").ok());
 
 pub(super) struct Invariant {
     pub state: State,
-    /// How many times code has been run from it.
-    pub rounds: u32,
+    /// How many of its forms code has been run from, and whether the present one is yet to be counted.
+    rounds: u32,
+    is_new: bool,
+    /// Whether it has stopped telling the blocks of one site apart, since their shape would not settle.
+    is_collapsed: bool,
+    /// The rounds since a variable last began to vary, and how many more times that may start the count again.
+    age: u32,
+    restarts: u32,
     /// How many times it grew in the contents of blocks alone.
     stalls: u32,
     hints: Vec<Linear>,
@@ -23,11 +31,21 @@ pub(super) struct Invariant {
 
 impl Invariant {
     pub fn new(state: State) -> Self {
-        Self { state, rounds: 0, stalls: 0, hints: Vec::new() }
+        Self {
+            state,
+            rounds: 0,
+            is_new: true,
+            is_collapsed: false,
+            age: 0,
+            restarts: MAX_RESTARTS,
+            stalls: 0,
+            hints: Vec::new(),
+        }
     }
 
-    /// Counts a round, in which the code compared these with zero.
-    pub fn learn(&mut self, mut hints: Vec<Linear>) {
+    /// Counts a round, in which the code compared these with zero. Unless it `feeds_back`, the invariant grows only
+    /// as others do, so that widening is left to them.
+    pub fn learn(&mut self, mut hints: Vec<Linear>, feeds_back: bool) {
         let own = self.state.symbols();
         hints.retain(|hint| hint.symbols().any(|symbol| own.binary_search(&symbol).is_ok()));
         // What a round compares is often the next value of a variable: that plus something new.
@@ -38,7 +56,8 @@ impl Invariant {
         hints.sort();
         hints.dedup();
         hints.truncate(MAX_HINTS);
-        (self.hints, self.rounds) = (hints, self.rounds + 1);
+        let step = u32::from(std::mem::take(&mut self.is_new));
+        (self.hints, self.rounds, self.age) = (hints, self.rounds + step, self.age + step * u32::from(feeds_back));
     }
 }
 
@@ -51,28 +70,44 @@ impl Engine<'_> {
             eprintln!("line {line}, round {}, work {}:\n{}", invariant.rounds, self.origin.work(), invariant.state);
         }
     }
+    /// The invariant of a loop that is entered again, in these states.
+    pub(super) fn resume_invariant(&self, last: Invariant, mut entering: Vec<State>) -> Invariant {
+        entering.insert(0, last.state);
+        let mut state = self.join_where(entering, |_, _| true).pop().unwrap_or_default();
+        state.canonicalize(&self.world);
+        Invariant { state, rounds: 0, age: last.age.min(self.limits.delay + 1), ..last }
+    }
+
     /// If the invariant covers `state`, gives the values of its symbols there. If not, widens it.
-    pub(super) fn absorb(&mut self, invariant: &mut Invariant, state: State) -> Option<Substitution> {
-        let rounds = invariant.rounds * if self.mode.is_precise() { 1 } else { 2 };
-        let hints = if rounds < ROUNDS[1] { &invariant.hints[..] } else { &[] };
-        let numbers = match invariant.rounds <= self.limits.delay {
-            true => Strategy::Join,
-            false => Strategy::Widen { hints, discover: rounds < ROUNDS[0] },
-        };
-        let contents = invariant.stalls >= 2 || rounds >= ROUNDS[1];
-        match invariant.state.widen(
-            &self.world,
-            state,
-            Widening { numbers, contents, effort: self.limits.effort },
-            true,
-        ) {
-            Joined::Covered(values) => return Some(values),
-            Joined::Grew { mut state, numbers } => {
-                state.canonicalize(&self.world);
-                invariant.state = state;
-                invariant.stalls += u32::from(!numbers);
-            }
+    pub(super) fn absorb(&mut self, invariant: &mut Invariant, mut state: State) -> Option<Substitution> {
+        let is_hopeless = invariant.rounds >= ROUNDS[2] / 3
+            || invariant.state.blocks.values().filter(|block| matches!(block.segment, Segment::Heap(_))).count()
+                > MAX_HEAP_BLOCKS;
+        invariant.is_collapsed |= is_hopeless;
+        if invariant.is_collapsed {
+            state.collapse();
         }
+        let age = invariant.age * if self.mode.is_precise() { 1 } else { 2 };
+        let hints = if age < ROUNDS[1] { &invariant.hints[..] } else { &[] };
+        let widens = invariant.age > self.limits.delay;
+        let numbers = if widens { Strategy::Widen { hints, discover: age < ROUNDS[0] } } else { Strategy::Join };
+        let how = Widening { numbers, contents: invariant.stalls >= 2 || age >= ROUNDS[1], effort: self.limits.effort };
+        let spare = (widens && invariant.restarts > 0 && self.mode.is_precise()).then(|| state.clone());
+        let (mut wider, numbers) = match invariant.state.widen(&self.world, state, how, true) {
+            Joined::Covered(values) => return Some(values),
+            Joined::Grew { state, numbers } => (state, numbers),
+        };
+        // What has only now begun to vary, such as the capacity of a vector, has had no chance to show its relations.
+        if let Some(state) = spare.filter(|_| wider.symbols().len() > invariant.state.symbols().len()) {
+            wider = invariant.state.join(&self.world, state, self.limits.effort);
+            (invariant.age, invariant.restarts) = (self.limits.delay, invariant.restarts - 1);
+        }
+        wider.canonicalize(&self.world);
+        if invariant.is_collapsed {
+            wider.collapse();
+        }
+        (invariant.state, invariant.is_new) = (wider, true);
+        invariant.stalls += u32::from(!numbers);
         if invariant.rounds > ROUNDS[2] {
             self.give_up();
         }

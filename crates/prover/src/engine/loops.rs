@@ -12,7 +12,7 @@ use std::ops::Range;
 
 /// Enough rounds for each bit of a word, and the work that they may take.
 const MAX_UNROLLED_ROUNDS: usize = 66;
-const MAX_UNROLLING_WORK: u64 = 150_000;
+const MAX_UNROLLING_WORK: u64 = 80_000;
 
 /// What one round of a loop leads to, but for the next round.
 struct Round {
@@ -77,8 +77,17 @@ impl Engine<'_> {
         let mut arriving = inside.remove(&labels.start).unwrap_or_default();
         // States that jump into the middle of the loop make a round of their own.
         let side = (!inside.is_empty()).then(|| self.run_round(id, labels, inside, &mut arriving));
+        // The first round often differs from the rest.
+        let first = is_thorough.then(|| Waiting::from([(labels.start, take(&mut arriving))]));
+        let first = first.map(|entering| self.run_round(id, labels, entering, &mut arriving));
+        let head = Site { function: id, index: function.blocks[labels.start].code.start as u32 };
+        let key: Vec<_> = self.calls.iter().copied().chain([head]).collect();
         let mut heads: Vec<(Invariant, Option<Round>)> = Vec::new();
-        let mut by_shape = self.limits.shapes > 1;
+        // Starting from the last invariant is less precise, but keeps nested loops from multiplying their rounds.
+        if let Some(last) = self.last_invariants.remove(&key) {
+            heads.push((self.resume_invariant(last, take(&mut arriving)), None));
+        }
+        let (mut by_shape, mut is_first) = (self.limits.shapes > 1, true);
         let alike = |engine: &Self, a: &State, b: &State| {
             flags.iter().all(|&one| flag(a, one) == flag(b, one)) && a.has_shape_of(&engine.world, b)
         };
@@ -102,16 +111,21 @@ impl Engine<'_> {
                 continue;
             }
             let Some((invariant, round)) = heads.iter_mut().find(|head| head.1.is_none()) else { break };
-            self.trace(Site { function: id, index: function.blocks[labels.start].code.start as u32 }, invariant);
+            self.trace(head, invariant);
             let (outer, start) =
                 (take(&mut self.hints), Waiting::from([(labels.start, vec![invariant.state.clone()])]));
             *round = Some(self.run_round(id, labels, start, &mut arriving));
             // What an inner loop compares may bound the variables of the loop around it.
             let hints = replace(&mut self.hints, outer);
-            self.hints.extend(hints.iter().filter(|_| invariant.rounds == 0).cloned());
-            invariant.learn(hints);
+            if is_first {
+                self.hints.extend(hints.iter().cloned());
+            }
+            is_first = false;
+            invariant.learn(hints, !arriving.is_empty());
         }
-        side.into_iter().chain(heads.into_iter().filter_map(|head| head.1)).collect()
+        let (mut invariants, rounds): (Vec<_>, Vec<_>) = heads.into_iter().unzip();
+        self.last_invariants.extend(invariants.pop().filter(|_| !self.mode.is_precise()).map(|last| (key, last)));
+        side.into_iter().chain(first).chain(rounds.into_iter().flatten()).collect()
     }
 
     fn run_round(
@@ -124,7 +138,9 @@ impl Engine<'_> {
         let start = self.log.len();
         self.run_block(id, labels.start, &mut waiting);
         self.run_blocks(id, labels.start + 1..labels.end, &mut waiting);
-        again.extend(waiting.remove(&labels.start).unwrap_or_default());
+        let mut next = waiting.remove(&labels.start).unwrap_or_default();
+        next.iter_mut().filter(|_| self.mode == Mode::Thorough).for_each(|state| state.extend_spans(&self.world));
+        again.extend(next);
         Round { exits: waiting, log: self.log.split_off(start) }
     }
 }

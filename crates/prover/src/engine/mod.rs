@@ -3,6 +3,7 @@
 mod access;
 mod arithmetic;
 mod call;
+mod callback;
 mod control;
 mod entry;
 mod infer;
@@ -22,6 +23,7 @@ use crate::schedule::Context;
 use memtether_prover_domains::{Effort, Facts, Linear, Origin, Split};
 use memtether_prover_ir::{Function, FunctionId, Kind, Label, Operand, Tag};
 use memtether_prover_memory::{BlockId, Input, Pointer, Site, State, Target, Value, World};
+use rustc_hash::FxHashMap;
 use std::collections::BTreeSet;
 use std::rc::Rc;
 
@@ -50,6 +52,8 @@ struct Limits {
     /// The highest cost of a callee that is analysed in place.
     inline_cost: u64,
     effort: Effort,
+    /// How many relations a state keeps.
+    relations: usize,
     /// The budget: so much for any function, and so much more for each of its instructions.
     work: (u64, u64),
 }
@@ -59,20 +63,19 @@ impl Mode {
         matches!(self, Self::Thorough | Self::Precise)
     }
     fn limits(self, is_main: bool) -> Limits {
-        let (states, shapes, delay, inline_cost, effort, work) = match (self, is_main) {
-            (Self::Thorough, true) => (32, 256, 3, u64::MAX, Effort::High, (3_000_000, 0)),
-            (Self::Thorough, false) => (16, 48, 3, u64::MAX, Effort::High, (60_000, 0)),
-            (Self::Precise, true) => (12, 64, 2, u64::MAX, Effort::High, (3_000_000, 0)),
-            (Self::Precise, false) => (8, 24, 2, u64::MAX, Effort::High, (60_000, 300)),
-            (Self::Coarse, _) => (3, 1, 1, 150, Effort::Low, (40_000, 800)),
-            (Self::Hasty, _) => (1, 1, 0, 0, Effort::Low, (40_000, 800)),
-            (Self::Witness, true) => (24, 0, 0, u64::MAX, Effort::Low, (200_000, 0)),
-            (Self::Witness, false) => (8, 0, 0, 3_000, Effort::Low, (20_000, 0)),
+        let (states, shapes, delay, inline_cost, effort, relations, work) = match (self, is_main) {
+            (Self::Thorough, true) => (32, 256, 3, u64::MAX, Effort::High, 96, (2_000_000, 0)),
+            (Self::Thorough, false) => (16, 48, 3, u64::MAX, Effort::High, 96, (40_000, 0)),
+            (Self::Precise, true) => (12, 64, 2, u64::MAX, Effort::High, 96, (3_000_000, 0)),
+            (Self::Precise, false) => (8, 24, 2, u64::MAX, Effort::High, 96, (40_000, 200)),
+            (Self::Coarse, _) => (3, 1, 1, 150, Effort::Low, 24, (30_000, 200)),
+            (Self::Hasty, _) => (2, 1, 0, 150, Effort::Least, 6, (300_000, 500)),
+            (Self::Witness, true) => (24, 0, 0, u64::MAX, Effort::Low, 96, (200_000, 0)),
+            (Self::Witness, false) => (8, 0, 0, 3_000, Effort::Low, 96, (10_000, 0)),
         };
-        Limits { states, shapes, delay, inline_cost, effort, work }
+        Limits { states, shapes, delay, inline_cost, effort, relations, work }
     }
 }
-
 /// A request to run an instruction again on each of some cases of its state.
 pub enum Fork {
     /// That this is at least zero, and that it is not.
@@ -128,6 +131,8 @@ pub struct Engine<'a> {
     written_tags: BTreeSet<Tag>,
     /// The heads of the loops that have proved too long to unroll.
     long_loops: Vec<(FunctionId, Label)>,
+    /// The invariant that each loop had when it was last left, by its head and the calls that lead to it.
+    last_invariants: FxHashMap<Vec<Site>, invariant::Invariant>,
     recursions: recursion::Table,
     witness: witness::Search,
 }
@@ -141,8 +146,8 @@ impl<'a> Engine<'a> {
         world.strings = assumptions.strings.iter().cloned().collect();
         let (limits, site) = (mode.limits(is_main), Site { function: root, index: 0 });
         let budget = limits.work.0 + limits.work.1 * context.program.function(root).code.len() as u64;
-        let (log, callee, calls, hints, origin, sized, conditions, written_tags, recursions, witness) =
-            Default::default();
+        let origin = Facts::with_room_for(limits.relations);
+        let (log, callee, calls, hints, sized, conditions, written_tags, recursions, witness) = Default::default();
         let (obligation, may_split, may_fork) = (Obligation::Instruction(site), false, false);
         Self {
             context,
@@ -165,6 +170,7 @@ impl<'a> Engine<'a> {
             conditions,
             written_tags,
             long_loops: Vec::new(),
+            last_invariants: FxHashMap::default(),
             recursions,
             witness,
         }

@@ -107,6 +107,7 @@ impl Engine<'_> {
         }
         callee.facts.forget_definitions();
         callee.canonicalize(&self.world);
+        callee.facts.forget_unused(&callee.symbols());
         (callee, Cut { given, shared, caller })
     }
 
@@ -159,7 +160,7 @@ impl Engine<'_> {
         let (log, hints) = (self.log.split_off(log_start), replace(&mut self.hints, outer_hints));
         let entry = &mut self.recursions.entries[index];
         entry.log = log;
-        entry.start.learn(hints.clone());
+        entry.start.learn(hints.clone(), true);
         if entry.is_stale {
             // It may have been widened on the way, and then these returns belong to an entry that is no more.
             return;
@@ -170,6 +171,7 @@ impl Engine<'_> {
             state.frames.push(Rc::new(Frame::holding([result])));
             state.facts.forget_definitions();
             state.canonicalize(&self.world);
+            state.facts.forget_unused(&state.symbols());
             state
         });
         for state in self.join_by_shape(finished.collect()) {
@@ -178,7 +180,7 @@ impl Engine<'_> {
                 None => (grew, ()) = (true, exits.push(Invariant::new(state))),
             }
         }
-        exits.iter_mut().for_each(|exit| exit.learn(hints.clone()));
+        exits.iter_mut().for_each(|exit| exit.learn(hints.clone(), true));
         if exits.len() > MAX_EXITS {
             self.give_up();
         }

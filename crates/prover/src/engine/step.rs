@@ -4,7 +4,7 @@ use super::{Engine, Fork};
 use crate::event::Problem;
 use memtether_prover_domains::{Interval, Linear, Machine, Origin, Sign};
 use memtether_prover_ir::{FunctionId, Instruction, Kind, Label, Lifetime, Op, Operand};
-use memtether_prover_memory::{Background, Block, BlockId, Data, Segment, State, Value};
+use memtether_prover_memory::{Background, Block, BlockId, Data, Segment, State, Target, Value, declared_key};
 use std::mem::take;
 use std::rc::Rc;
 
@@ -25,7 +25,19 @@ impl Engine<'_> {
     pub(super) fn step(&mut self, instruction: &Instruction, state: &mut State) -> Result<Next, Fork> {
         let sign = instruction.result.map_or(Sign::Unsigned, |result| self.function().likely_signs[result as usize]);
         let value = match &instruction.op {
-            Op::Copy(value, kind) => self.operand(state, value, kind),
+            Op::Copy(value, kind) => {
+                let (mut value, pointees) = (self.operand(state, value, kind), &self.function().pointees);
+                if let Data::Pointer(pointer) = &mut value.data
+                    && let Ok(index) = pointees.binary_search_by_key(&instruction.result, |entry| Some(entry.0))
+                {
+                    let (module, pointee) = (self.site.function.module, Some(pointees[index].1));
+                    self.retype(pointer, module, pointee);
+                    if pointer.targets[..] == [Target::Unknown] && pointer.declared.is_none() {
+                        Rc::make_mut(pointer).declared = declared_key(self.world.types(module), pointee);
+                    }
+                }
+                value
+            }
             Op::Allocate { size, count, .. } => return self.allocate(state, *size, count),
             Op::StartScope(_) => Value::UNKNOWN,
             Op::EndScope(address) => {

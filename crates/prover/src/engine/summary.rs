@@ -7,7 +7,8 @@ use crate::event::{Event, Need, Obligation, Problem, Usage};
 use memtether_prover_domains::{Interval, Linear, Machine, Origin, Sign};
 use memtether_prover_ir::{FunctionId, Kind, Tag};
 use memtether_prover_memory::{
-    BlockId, Clobbers, Element, InputId, LARGEST_BLOCK, Place, Pointer, Source, State, Target, Value,
+    BUFFER, BlockId, Clobbers, Element, InputId, LARGEST_BLOCK, Place, Pointer, Source, State, Target, Value,
+    declared_key,
 };
 use std::rc::Rc;
 
@@ -22,7 +23,8 @@ impl<'a> Engine<'a> {
     pub(super) fn call_summary(&mut self, state: &mut State, id: FunctionId, arguments: &[Value], kind: &Kind) -> Next {
         let (context, site) = (self.context, self.obligation);
         let is_ready = context.overview.outline(id).rank < context.overview.outline(self.root).rank;
-        let analysis = is_ready.then(|| context.analysis(id)).filter(|analysis| !analysis.abandoned);
+        let analysis =
+            (is_ready && !context.is_main(id)).then(|| context.analysis(id)).filter(|analysis| !analysis.abandoned);
         // Whether the path through the callee can be taken is not known.
         self.note_guess(state);
         if analysis.is_none_or(|analysis| !analysis.alarms.is_empty()) {
@@ -36,10 +38,11 @@ impl<'a> Engine<'a> {
             self.log.push(Event::Unsummarized(id));
             self.check_arguments(state, id, arguments);
             (self.callee, self.obligation) = (None, site);
-            self.lose_control(state, arguments);
+            self.run_unseen(state, arguments, context.overview.outline(id).may_free);
             return Next::Value(Value::any(kind, Sign::Signed, &state.facts));
         };
         self.log.push(Event::Summarized(id));
+        self.log.extend(analysis.lost_control.then_some(Event::LostControl));
         let summary = &analysis.summary;
         let mut binding = Binding { summary, arguments, values: vec![None; summary.inputs.len()] };
         self.origin.charge(summary.needs.len() + summary.touches.len());
@@ -48,6 +51,7 @@ impl<'a> Engine<'a> {
             self.pass();
             self.check_need(state, &mut binding, need);
         }
+
         (self.callee, self.obligation) = (None, site);
         if !summary.returns {
             return Next::Stop;
@@ -113,13 +117,20 @@ impl<'a> Engine<'a> {
         let value = match input.source {
             Source::Parameter(index) => Some(binding.arguments[index].clone()),
             Source::Load { from, offset, .. } => {
-                let holder = self.pointer_to(state, binding, from).plus(&offset.into());
+                let holder = self.pointer_to(state, binding, from);
+                if let BlockId::Input(parent) = from {
+                    let parent = &binding.summary.inputs[parent as usize];
+                    self.retype(&holder, parent.module, parent.pointee);
+                }
+                let holder = holder.plus(&offset.into());
                 match holder.block().filter(|&block| !state.block(&self.world, block).count.is_folded()) {
                     // What lies behind a null pointer is never reached.
                     _ if state.facts.constant(&holder.present) == Some(0) => Some(Value::zero(&input.kind)),
                     Some(block) => {
                         let place = self.place(state, block, &holder, input.kind.size(), input.tag);
-                        Some(state.load(&self.world, block, &place, &input.kind, input.sign))
+                        let value = state.load(&self.world, block, &place, &input.kind, input.sign);
+                        let value = self.conform(state, value, &input.kind, input.sign);
+                        Some(self.declare(value, block, &holder.offset))
                     }
                     None => None,
                 }
@@ -162,14 +173,21 @@ impl<'a> Engine<'a> {
             Need::Room { input, bytes, nonnull } => {
                 let (pointer, bytes) =
                     (self.pointer_to(state, binding, BlockId::Input(*input)), self.translate(state, binding, bytes));
-                let id = BlockId::Input(*input);
+                let (id, declared) = (BlockId::Input(*input), &binding.summary.inputs[*input as usize]);
+                self.retype(&pointer, declared.module, declared.pointee);
                 if binding.summary.touches.iter().any(|touch| touch.block == id && touch.writes)
                     && let Some(constant) = pointer.blocks().find(|&block| state.block(&self.world, block).read_only)
                 {
                     let subject = self.subject(state, constant, &state.block(&self.world, constant));
                     self.alarm(state, Problem::ReadOnly(subject), false);
                 }
-                self.check_room(state, &pointer, &bytes, *nonnull);
+                match pointer.targets[..] {
+                    // Whether it is a function is the business of another need.
+                    [Target::Function(_)] if binding.summary.is_callback(*input) => {
+                        _ = self.check_present(&mut state.clone(), &pointer, Usage::Call)
+                    }
+                    _ => self.check_room(state, &pointer, &bytes, *nonnull),
+                }
             }
             Need::Text(input) => {
                 let pointer = self.pointer_to(state, binding, BlockId::Input(*input));
@@ -205,7 +223,15 @@ impl<'a> Engine<'a> {
                     self.alarm(state, Problem::Breach(format!("that `{name}` leads to a list or a tree")), false);
                 }
             }
-            Need::Apart => self.check_apart(state, binding),
+            Need::Callback { input, frees } => {
+                let pointer = self.pointer_to(state, binding, BlockId::Input(*input));
+                self.for_each_target(state, &pointer, false, |engine, case, one| {
+                    engine.check_callback(case, one, *frees)
+                });
+            }
+            Need::Apart { structs } => self.check_apart(state, binding, *structs),
+            // Each block that is passed has been checked for being shared.
+            Need::Alone => self.need(Need::Alone),
             // The contract itself has been checked.
             Need::Stated => {}
         }
@@ -221,7 +247,7 @@ impl<'a> Engine<'a> {
         bytes.meet(Interval::new(starts.low, starts.high + i128::from(*size) - 1))
     }
 
-    fn check_apart(&mut self, state: &mut State, binding: &mut Binding) {
+    fn check_apart(&mut self, state: &mut State, binding: &mut Binding, structs: bool) {
         let Summary { touches, inputs, .. } = binding.summary;
         let groups: Vec<_> = touches
             .chunk_by(|a, b| a.block == b.block)
@@ -241,6 +267,7 @@ impl<'a> Engine<'a> {
                     (x.writes || y.writes) && self.extent(state, a, x).overlaps(self.extent(state, b, y))
                 };
                 if !is_same_struct
+                    && keys.iter().any(Option::is_some) == structs
                     && a.blocks().any(|x| b.blocks().any(|y| coincide(x, y)))
                     && own.iter().any(|x| other.iter().any(|y| conflicts(x, y)))
                 {
@@ -254,12 +281,26 @@ impl<'a> Engine<'a> {
         }
     }
 
+    /// The caller's pointer to a block that the callee may free.
+    fn released(&mut self, state: &mut State, binding: &mut Binding, id: InputId) -> Pointer {
+        let (mut pointer, Summary { inputs, needs, .. }) =
+            ((*self.pointer_to(state, binding, BlockId::Input(id))).clone(), binding.summary);
+        let input = &inputs[id as usize];
+        pointer.declared = pointer.declared.or(declared_key(self.world.types(input.module), input.pointee));
+        let holder =
+            |id: InputId| if let Source::Load { from, .. } = inputs[id as usize].source { Some(from) } else { None };
+        let is_context = needs.iter().any(|need| matches!(*need, Need::Callback { input: callback, .. } if holder(callback).is_some() && holder(callback) == holder(id)));
+        // What is kept beside a callback is that callback's own, and hardly one of the structs in use here.
+        if is_context && pointer.targets.contains(&Target::Unknown) && pointer.declared.is_none() {
+            self.alarm(state, Problem::Untracked(Usage::Pass), false);
+            pointer.declared = Some(BUFFER);
+        }
+        pointer
+    }
+
     fn apply_effects(&mut self, state: &mut State, callee: FunctionId, binding: &mut Binding) {
         let summary = binding.summary;
-        let freed = summary
-            .needs
-            .iter()
-            .filter_map(|need| if let Need::Owned(input, _) = need { Some(BlockId::Input(*input)) } else { None });
+
         // Every pointer is found before anything changes.
         let touches: Vec<_> =
             summary.touches.iter().map(|touch| (touch, self.pointer_to(state, binding, touch.block))).collect();
@@ -271,7 +312,7 @@ impl<'a> Engine<'a> {
             .filter(|fill| !is_copy(fill.0))
             .map(|fill| (fill, self.pointer_to(state, binding, fill.0)))
             .collect();
-        let freed: Vec<_> = freed.map(|block| self.pointer_to(state, binding, block)).collect();
+        let freed: Vec<_> = summary.releases.iter().map(|&input| self.released(state, binding, input)).collect();
         if summary.clobbers != Clobbers::default()
             || touches.iter().any(|touch| touch.0.writes)
             || summary.result.is_none()

@@ -5,7 +5,8 @@ use crate::event::{Need, Problem, Usage};
 use memtether_prover_domains::{Linear, Origin, Sign};
 use memtether_prover_ir::Tag;
 use memtether_prover_memory::{
-    Background, Block, BlockId, Clobbers, Count, Element, LARGEST_BLOCK, Life, Place, Pointer, Segment, State, Target,
+    BUFFER, Background, Block, BlockId, Clobbers, Count, Element, LARGEST_BLOCK, Life, Place, Pointer, Segment, State,
+    Target,
 };
 use std::hash::BuildHasher;
 
@@ -164,13 +165,17 @@ impl Engine<'_> {
             return;
         }
         let certain = certain && pointer.targets.len() == 1 && state.facts.proves(&(&pointer.present - 1));
-        let freed_types = pointer.blocks().filter_map(|id| self.world.type_key(id)).collect();
+        let is_untracked = pointer.targets.contains(&Target::Unknown);
+        let declared = pointer.declared.filter(|_| is_untracked).into_iter().flat_map(|key| [key, BUFFER]);
+        let freed_types = pointer.blocks().filter_map(|id| self.world.type_key(id)).chain(declared).collect();
         state.clobber(
             &self.world,
-            &Clobbers { freed: pointer.targets.contains(&Target::Unknown), freed_types, ..Clobbers::default() },
+            &Clobbers { freed: is_untracked && pointer.declared.is_none(), freed_types, ..Clobbers::default() },
         );
         for id in pointer.blocks() {
-            if matches!(id, BlockId::Input(_)) {
+            if let BlockId::Input(input) = id {
+                self.world.note_used(input);
+                self.log.push(crate::event::Event::Released(input));
                 self.log.push(crate::event::Event::Touched(
                     id,
                     memtether_prover_domains::Interval::new(0, LARGEST_BLOCK),

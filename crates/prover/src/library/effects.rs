@@ -154,7 +154,7 @@ impl<'a> Engine<'a> {
                 None => {}
             }
         }
-        for rule in call.contract.rules().filter(|rule| rule.at.is_none()) {
+        for rule in call.contract.rules().filter(|rule| rule.at.is_none() && rule.parameter < call.arguments.len()) {
             if !matches!(
                 rule.effect,
                 Effect::Writes { .. }

@@ -41,6 +41,8 @@ pub struct AccessCounts {
     pub conditional: usize,
     /// Those proved under preconditions that are themselves proved at every call.
     pub proved: usize,
+    /// Those, and the ones that also take a pointer that a caller has lost track of to be what its type says.
+    pub typed: usize,
 }
 
 /// One line of the JSON output.
@@ -157,21 +159,19 @@ fn judge(context: &Context, scope: &Scope, id: FunctionId) -> FunctionReport {
     }
     let is_wrong = own.alarms.iter().any(|alarm| alarm.path.is_some());
     let mut alarms: Vec<(FunctionId, &Alarm)> = own.alarms.iter().map(|alarm| (id, alarm)).collect();
-    if is_wrong {
+    let raised =
+        scope.hosts(id).iter().flat_map(|&host| context.analysis(host).alarms.iter().map(move |alarm| (host, alarm)));
+    let raised: Vec<_> = raised.filter(|(_, alarm)| alarm.stack.iter().any(|site| site.function == id)).collect();
+    if raised.is_empty() && !scope.counted.contains(&id) {
+        return FunctionReport {
+            verdict: Verdict::Safe,
+            requires: vec![requirement::describe_callers(context, scope.hosts(id))],
+            ..report
+        };
+    } else if is_wrong {
         report.verdict = Verdict::Unsafe;
     } else if !scope.counted.contains(&id) {
-        let raised = scope
-            .hosts(id)
-            .iter()
-            .flat_map(|&host| context.analysis(host).alarms.iter().map(move |alarm| (host, alarm)));
-        alarms = raised.filter(|(_, alarm)| alarm.stack.iter().any(|site| site.function == id)).collect();
-        if alarms.is_empty() {
-            return FunctionReport {
-                verdict: Verdict::Safe,
-                requires: vec![requirement::describe_callers(context, scope.hosts(id))],
-                ..report
-            };
-        }
+        alarms = raised;
     } else if own.abandoned {
         report.reasons.push(Reason {
             message: "the work budget ran out".into(),

@@ -79,7 +79,16 @@ pub(super) fn describe(context: &Context, id: FunctionId) -> Vec<String> {
             Need::Holds(condition) => describe_condition(condition, inputs),
             Need::Written { block: BlockId::Input(_), .. } => "what it reads through pointers has been written".into(),
             Need::Written { .. } => continue,
-            Need::Apart => {
+            Need::Callback { input, frees } => {
+                let limits = if *frees {
+                    "changes or frees only what its arguments point to"
+                } else {
+                    "frees nothing, and changes only what its arguments point to"
+                };
+                format!("`{}` is safe to call, {}{limits}", name(input), if *frees { "and " } else { "" })
+            }
+            Need::Alone => "no other thread changes what it is given".into(),
+            Need::Apart { .. } => {
                 "what it writes overlaps no other argument or global that it uses, unless both are the same struct"
                     .into()
             }
@@ -110,6 +119,15 @@ fn room(context: &Context, inputs: &[Input], needs: &[Need], id: InputId, need: 
     };
     let Need::Room { bytes, nonnull, .. } = need else { return None };
     let (input, is_constant) = (&inputs[id as usize], bytes.terms().is_empty());
+    if needs.iter().any(|need| matches!(*need, Need::Callback { input, .. } if input == id)) {
+        return nonnull.then(|| format!("`{}` is not null", input.name));
+    }
+    let is_implied = |(other, required): (&Linear, bool)| {
+        other.terms() == bytes.terms() && required && !nonnull && other.constant() >= bytes.constant()
+    };
+    if rooms().any(is_implied) {
+        return None;
+    }
     if is_constant
         && (rooms().any(|other| other.0.as_constant() > bytes.as_constant())
             || *bytes == 1.into() && needs.contains(&Need::Text(id)))
