@@ -8,9 +8,10 @@ mod progress;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use compile::Unit;
-use memtether_prover::{Contracts, FunctionReport, STACK_SIZE, Verdict};
+use memtether_prover::{Contracts, FunctionReport, STACK_SIZE, Settings, Verdict};
 use memtether_prover_ir::Program;
 use progress::Progress;
+use std::collections::HashSet;
 use std::ffi::OsString;
 use std::fs::File;
 use std::io::{self, BufWriter, Write};
@@ -30,6 +31,8 @@ Options:
   -p BUILD-DIR       Take the files and their flags from BUILD-DIR/compile_commands.json
   --json=PATH        Write one JSON object for each function
   --contracts=PATH   Read contracts from this file, as from those in MEMTETHER_CONTRACTS
+  --entry=NAME       Take this function, like `main`, as the start of a program
+  --quick            Analyse each function once, and cheaply. This proves less
   --all              Show every verdict and every doubt, however many there are
 
 The exit status is 0 if there is no certain error, 1 if there is one, and 2 if it could not run.
@@ -44,6 +47,7 @@ struct Request {
     build: Option<PathBuf>,
     json: Option<PathBuf>,
     contracts: Vec<PathBuf>,
+    settings: Settings,
     all: bool,
     compiler_arguments: Vec<OsString>,
 }
@@ -57,12 +61,14 @@ impl Request {
             let (flag, attached) = (parts.next().unwrap_or_default(), parts.next().map(std::ffi::OsStr::from_bytes));
             let mut path = || {
                 let value = attached.map(OsString::from).or_else(|| arguments.next()).filter(|value| !value.is_empty());
-                value.map(PathBuf::from).with_context(|| format!("`{}` needs a path", flag.escape_ascii()))
+                value.map(PathBuf::from).with_context(|| format!("`{}` needs a value", flag.escape_ascii()))
             };
             match flag {
                 b"--help" | b"-h" => return Ok(None),
                 b"--" => request.compiler_arguments.extend(&mut arguments),
                 b"--all" => request.all = true,
+                b"--quick" => request.settings.is_quick = true,
+                b"--entry" => _ = request.settings.entries.insert(path()?.to_string_lossy().into()),
                 b"-p" => request.build = Some(path()?),
                 b"--json" => request.json = Some(path()?),
                 b"--contracts" => request.contracts.push(path()?),
@@ -71,7 +77,7 @@ impl Request {
             }
         }
         ensure!(request.build.is_some() || !request.files.is_empty(), "no file to prove\n\n{HELP}");
-        let shared = env::var_os("MEMTETHER_CONTRACTS").unwrap_or_default();
+        let shared = env::var_os(memtether_contracts::VARIABLE).unwrap_or_default();
         request.contracts.extend(env::split_paths(&shared).filter(|path| !path.as_os_str().is_empty()));
         Ok(Some(request))
     }
@@ -85,7 +91,7 @@ impl Request {
                 .map(|file| Unit { file: file.clone(), directory: ".".into(), arguments: Vec::new() })
                 .collect(),
         };
-        let mut seen = std::collections::HashSet::new();
+        let mut seen = HashSet::new();
         let mut identities = Vec::new();
         for unit in &mut units {
             let path = unit.directory.join(&unit.file);
@@ -122,11 +128,16 @@ fn prove(request: &Request) -> Result<ExitCode> {
     }
     let program = Program::link(compile::all(&request.units()?)?);
     annotations::read(&program, &mut contracts)?;
+    let defined: HashSet<_> = program.functions().map(|id| &program.function(id).name).collect();
+    if let Some(entry) = request.settings.entries.iter().find(|entry| !defined.contains(entry)) {
+        bail!("`--entry` names `{entry}`, which these files do not define");
+    }
     // Opening the file first reports a bad path before the long part, and after the sources are known to be good.
     let create = |path: &PathBuf| File::create(path).with_context(|| format!("cannot write {}", path.display()));
     let json = request.json.as_ref().map(create).transpose()?;
     let progress = Progress::new("proving");
-    let mut reports = memtether_prover::prove(&program, &contracts, |done, total| progress.show(done, total));
+    let mut reports =
+        memtether_prover::prove(&program, &contracts, &request.settings, |done, total| progress.show(done, total));
     drop(progress);
     reports.retain(|report| !report.file.is_empty() && !is_system_header(report.file.as_ref()));
     // A function in a header has a verdict from each file that includes it, and the worst stands.

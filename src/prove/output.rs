@@ -2,7 +2,7 @@
 
 use memtether_finding::Finding;
 use memtether_options::Color;
-use memtether_prover::{FunctionReport, Verdict};
+use memtether_prover::{AccessCounts, FunctionReport, Verdict};
 use memtether_report::{Style, attach_source, render_text};
 use std::collections::HashSet;
 use std::io::{IsTerminal, stdout};
@@ -58,13 +58,16 @@ fn totals(reports: &[FunctionReport], errors: usize) -> String {
         |count: usize, what: &str, ending: &str| format!("{count} {what}{}", if count == 1 { "" } else { ending });
     let [wrong, unknown, safe] = [Verdict::Unsafe, Verdict::Unknown, Verdict::Safe]
         .map(|verdict| reports.iter().filter(|one| one.verdict == verdict).count());
-    let (proved, total) =
-        reports.iter().fold((0, 0), |sum, one| (sum.0 + one.accesses.proved, sum.1 + one.accesses.total));
+    let sum = |count: fn(&AccessCounts) -> usize| reports.iter().map(|one| count(&one.accesses)).sum::<usize>();
+    let (total, proved, typed) = (sum(|one| one.total), sum(|one| one.proved), sum(|one| one.typed));
+    let share = |count: usize| (100 * count).checked_div(total).unwrap_or(100);
+    let more = format!(", or {typed} ({}%) if each pointer to a struct that is passed on is valid", share(typed));
     format!(
-        "{}. Of {}: {wrong} unsafe, {unknown} unknown, {safe} safe. Proved {proved} of {} ({}%).",
+        "{}. Of {}: {wrong} unsafe, {unknown} unknown, {safe} safe.\nProved {proved} of {} ({}%){}.",
         if errors == 0 { "No certain error".into() } else { counted(errors, "certain error", "s") },
         counted(reports.len(), "function", "s"),
         counted(total, "access", "es"),
-        (100 * proved).checked_div(total).unwrap_or(100),
+        share(proved),
+        if typed > proved { &more } else { "" },
     )
 }

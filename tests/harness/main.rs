@@ -4,6 +4,7 @@ mod build;
 mod case;
 mod expectation;
 mod modes;
+mod prove;
 mod run;
 mod snapshot;
 #[path = "../support/mod.rs"]
@@ -43,7 +44,8 @@ fn trials(root: &Path, path: PathBuf) -> Vec<Trial> {
         let name = format!("{}/{name}", mode.name);
         let directory = Path::new(env!("CARGO_TARGET_TMPDIR")).join("cases").join(&name);
         let (case, can_run) = (case.clone(), case.machine_suffices());
-        Trial::test(name, move || run::check(&case, mode, &directory).map_err(|error| format!("{error:#}").into()))
+        let check = if mode.name == "prove" { prove::check } else { run::check };
+        Trial::test(name, move || check(&case, mode, &directory).map_err(|error| format!("{error:#}").into()))
             .with_ignored_flag(!can_run)
     });
     modes.collect()

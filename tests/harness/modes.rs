@@ -12,6 +12,7 @@ pub struct Mode {
 
 const MODES: &[Mode] = &[
     Mode { name: "cc", is_built: cfg!(feature = "cc"), launcher: None },
+    Mode { name: "prove", is_built: cfg!(feature = "prove"), launcher: None },
     Mode { name: "run", is_built: cfg!(feature = "run"), launcher: Some(&["run"]) },
     Mode { name: "threads", is_built: cfg!(feature = "run"), launcher: Some(&["run", "--tool=threads"]) },
     Mode { name: "light", is_built: cfg!(feature = "light"), launcher: Some(&["run", "--light"]) },

@@ -99,14 +99,14 @@ impl Facts {
     }
 
     pub fn bounds_of(&self, symbol: Symbol) -> Interval {
-        match self.bounds.binary_search_by_key(&symbol, |entry| entry.0) {
+        match self.bounds.binary_search_by_key(&symbol.index, |entry| entry.0.index) {
             Ok(at) => self.bounds[at].1,
             Err(_) => symbol.type_range(),
         }
     }
 
     pub(crate) fn set_bounds(&mut self, symbol: Symbol, range: Interval) {
-        match self.bounds.binary_search_by_key(&symbol, |entry| entry.0) {
+        match self.bounds.binary_search_by_key(&symbol.index, |entry| entry.0.index) {
             Ok(at) => self.bounds[at].1 = range,
             Err(at) => self.bounds.insert(at, (symbol, range)),
         }
@@ -161,6 +161,9 @@ impl Facts {
         if rough.low >= goal || value.terms().is_empty() || self.relations.is_empty() {
             return rough.low;
         }
+        if !self.constrains(value) {
+            return rough.low;
+        }
         let (relations, symbols) = self.connected_to(value);
         if relations.is_empty() {
             return rough.low;
@@ -176,6 +179,13 @@ impl Facts {
         }
     }
 
+    /// Whether some relation resists a symbol going the way that lowers `value`.
+    fn constrains(&self, value: &Linear) -> bool {
+        let resists =
+            |own: &(Symbol, i64)| value.terms().iter().any(|term| term.0 == own.0 && (term.1 > 0) == (own.1 > 0));
+        self.relations.iter().any(|relation| relation.terms().iter().any(resists))
+    }
+
     /// The relations that can bear on `value`, nearest first, and all their symbols.
     fn connected_to(&self, value: &Linear) -> (Vec<&Linear>, Vec<(Symbol, Interval)>) {
         let mut symbols: Vec<_> = value.symbols().map(|symbol| (symbol, self.bounds_of(symbol))).collect();
@@ -188,12 +198,13 @@ impl Facts {
                 continue;
             }
             for (index, relation) in self.relations.iter().enumerate().rev() {
-                let wanted = taken >> index & 1 == 0 && relation.symbols().any(|other| other == symbol);
+                let wanted =
+                    taken >> index & 1 == 0 && relation.terms().iter().any(|term| term.0.index == symbol.index);
                 if wanted && relations.len() < MAX_RELATIONS_IN_QUERY {
                     taken |= 1 << index;
                     relations.push(relation);
                     for other in relation.symbols() {
-                        if symbols.iter().all(|entry| entry.0 != other) {
+                        if symbols.iter().all(|entry| entry.0.index != other.index) {
                             symbols.push((other, self.bounds_of(other)));
                         }
                     }

@@ -64,7 +64,7 @@ const LARGEST_COEFFICIENT: u128 = 1 << 62;
 
 pub fn gcd(mut a: u128, mut b: u128) -> u128 {
     while b > 1 {
-        (a, b) = (b, a % b);
+        (a, b) = (b, if (a | b) >> 64 == 0 { (a as u64 % b as u64).into() } else { a % b });
     }
     if b == 1 { 1 } else { a }
 }

@@ -35,6 +35,13 @@ impl Facts {
         self.known_product(a, b)
     }
 
+    /// Takes `product` to be the product of two symbols.
+    pub fn name_product(&mut self, x: Symbol, y: Symbol, product: Symbol) {
+        self.define(definition(x, y), product);
+        self.scale_inequalities(x, y);
+        self.scale_inequalities(y, x);
+    }
+
     /// The symbol for a product. One of three symbols is the same however they are grouped.
     fn product(&mut self, x: Symbol, y: Symbol) -> Option<Symbol> {
         if let Some(known) = self.defined(&definition(x, y)) {

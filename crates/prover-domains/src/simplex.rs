@@ -35,6 +35,14 @@ pub(crate) fn minimum(objective: &Linear, relations: &[&Linear], symbols: &[(Sym
     bound.clamp(-INFINITY, INFINITY)
 }
 
+/// Most factors fit in a word, and then their product needs no check.
+fn times(a: i128, b: i128) -> Option<i128> {
+    match (i64::try_from(a), i64::try_from(b)) {
+        (Ok(a), Ok(b)) => Some(i128::from(a) * i128::from(b)),
+        _ => a.checked_mul(b),
+    }
+}
+
 impl Tableau {
     fn new(objective: &Linear, relations: &[&Linear], symbols: &[(Symbol, Interval)]) -> Option<Self> {
         let width = symbols.len() + 1;
@@ -47,7 +55,7 @@ impl Tableau {
                 let column = symbols.iter().position(|entry| entry.0 == symbol)?;
                 let range = symbols[column].1;
                 let (corner, sense) = if from_high[column] { (range.high, -1) } else { (range.low, 1) };
-                row[0] = row[0].checked_add(corner.checked_mul(factor.into())?)?;
+                row[0] = row[0].checked_add(times(corner, factor.into())?)?;
                 row[column + 1] = sense * i128::from(factor);
             }
         }
@@ -67,7 +75,7 @@ impl Tableau {
         let (costs, gains) = (self.row(0), self.row(row));
         let mut best = 0;
         for column in (1..self.width).filter(|&column| gains[column] > 0) {
-            if best == 0 || costs[column].checked_mul(gains[best])? < costs[best].checked_mul(gains[column])? {
+            if best == 0 || times(costs[column], gains[best])? < times(costs[best], gains[column])? {
                 best = column;
             }
         }
@@ -76,28 +84,33 @@ impl Tableau {
 
     /// Makes the value of `row` a slack, in place of the slack in `column`.
     fn pivot(&mut self, row: usize, column: usize) -> Option<()> {
-        let source = self.row(row).to_vec();
-        let gain = source[column];
+        let source: Vec<_> = self.row(row).iter().copied().enumerate().filter(|cell| cell.1 != 0).collect();
+        let gain = self.row(row)[column];
         for (index, cells) in self.cells.chunks_mut(self.width).enumerate() {
             let share = cells[column];
             if index == row {
                 cells.iter_mut().for_each(|cell| *cell = -*cell);
                 cells[column] = 1;
             } else if share != 0 {
-                for (cell, &from) in cells.iter_mut().zip(&source) {
-                    *cell = cell.checked_mul(gain)?.checked_sub(share.checked_mul(from)?)?;
-                    if *cell == i128::MIN {
-                        return None;
-                    }
+                for cell in cells.iter_mut().filter(|cell| gain != 1 && **cell != 0) {
+                    *cell = times(*cell, gain)?;
+                }
+                for &(at, from) in &source {
+                    cells[at] = cells[at].checked_sub(times(share, from)?).filter(|&cell| cell != i128::MIN)?;
                 }
                 cells[column] = share;
                 let scale = if index == 0 { self.scale.checked_mul(gain)? } else { 0 };
                 let common = match gain {
                     1 => 1,
-                    _ => cells.iter().rev().fold(scale as u128, |all, cell| gcd(cell.unsigned_abs(), all)) as i128,
+                    _ => cells
+                        .iter()
+                        .rev()
+                        .filter(|&&cell| cell != 0)
+                        .fold(scale as u128, |all, cell| gcd(cell.unsigned_abs(), all))
+                        as i128,
                 };
                 if common > 1 {
-                    cells.iter_mut().for_each(|cell| *cell /= common);
+                    cells.iter_mut().filter(|cell| **cell != 0).for_each(|cell| *cell /= common);
                 }
                 if index == 0 {
                     self.scale = scale / common;

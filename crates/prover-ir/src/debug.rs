@@ -97,7 +97,10 @@ impl<'a> DebugInfo<'a> {
         if let Some(&known) = self.type_of_node.get(name?) {
             return Some(known);
         }
-        let tag = if node.0.contains("!DIBasicType(") { "base" } else { node.field("tag")?.strip_prefix("DW_TAG_")? };
+        let untagged = [("!DIBasicType(", "base"), ("!DISubroutineType(", "function")]
+            .into_iter()
+            .find(|sort| node.0.contains(sort.0));
+        let tag = untagged.map(|sort| sort.1).or_else(|| node.field("tag")?.strip_prefix("DW_TAG_"))?;
         // The index is taken first, since a struct may lead back to itself.
         let id = self.types.0.len();
         self.types.0.push(Type::Pointer(None));
@@ -112,6 +115,9 @@ impl<'a> DebugInfo<'a> {
                 Type::Scalar { name, size, sign }
             }
             "pointer_type" | "reference_type" | "rvalue_reference_type" => Type::Pointer(self.ty(base)),
+            "function" => {
+                Type::Function(self.node(node.field("types")).items().skip(1).map(|one| self.ty(Some(one))).collect())
+            }
             "array_type" => {
                 let last = self.node(node.field("elements")).items().skip(1).last();
                 let row = Some(self.node(last).number("count")).filter(|&count| count > 0);

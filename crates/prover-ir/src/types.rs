@@ -31,6 +31,8 @@ pub enum Type {
         size: u64,
         members: Vec<Member>,
     },
+    /// The types of its parameters.
+    Function(Vec<Option<TypeId>>),
     /// `row` is the last dimension of one that has several.
     Array {
         element: Option<TypeId>,
@@ -54,6 +56,7 @@ impl Types {
     pub fn size(&self, ty: Option<TypeId>) -> Option<u64> {
         match self.resolve(ty)?.1 {
             Type::Scalar { size, .. } | Type::Record { size, .. } | Type::Array { size, .. } => Some(*size),
+            Type::Function(_) => None,
             _ => Some(8),
         }
         .filter(|&size| size > 0)
@@ -74,6 +77,7 @@ impl Types {
     pub fn name(&self, ty: Option<TypeId>) -> String {
         match ty.map(|ty| &self.0[ty]) {
             None => "void".into(),
+            Some(Type::Function(_)) => "function".into(),
             Some(Type::Alias(name, inner)) if name.is_empty() => self.name(*inner),
             Some(Type::Scalar { name, .. } | Type::Alias(name, _) | Type::Record { name, .. }) => name.clone(),
             Some(Type::Pointer(pointee)) => format!("{} *", self.name(*pointee)).replace("* *", "**"),

@@ -342,6 +342,14 @@ impl Contents {
         let overlapping = peers.iter().copied().find(|&index| self.layers[index].footprint.overlaps(&new.footprint));
         // Over a background that is written, a run tells little, and scattered ones would only crowd out other facts.
         let most = if self.background.is_written() { 1 } else { MAX_RUNS_IN_LANE };
+        let runs: Vec<_> = peers.iter().copied().filter(|&index| self.layers[index].run.is_some()).collect();
+        if touching.is_none() && new.run.is_some() && !self.background.is_written() {
+            // The latest stretch is the likeliest to be read next, so it takes the place of the one before it.
+            let Some(&index) = runs.get(most - 1) else { return self.layers.push(new) };
+            self.layers[index].absorb(&new, facts);
+            self.layers[index].run = new.run;
+            return;
+        }
         let is_full = peers.len() >= most;
         let chosen = touching.or(overlapping.filter(|_| new.run.is_none() || is_full));
         let is_apart = self.background.is_written()

@@ -285,9 +285,9 @@ impl State {
         };
         let mut ends: Vec<_> =
             contents.texts.iter().rev().filter(|_| width == 1).map(|text| text.end.clone()).collect();
+        let cells = contents.recent.iter().filter(|cell| cell.width == width && is_constant(&cell.value));
+        ends.extend(cells.map(|cell| cell.offset.clone()));
         if !offset.terms().is_empty() {
-            let cells = contents.recent.iter().filter(|cell| cell.width == width && is_constant(&cell.value));
-            ends.extend(cells.map(|cell| cell.offset.clone()));
             let last = facts.rough_range(offset).high;
             let field = contents.fields.iter().find(|field| field.offset == last && field.width == width);
             let initial = match block.contents.background {

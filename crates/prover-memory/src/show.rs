@@ -28,12 +28,12 @@ impl Display for Block {
             self.size, self.life, self.count, contents.background, contents.texts
         )?;
         contents.homes.iter().try_for_each(|home| writeln!(out, "    {:?} in {:?}", home.block, home.slots))?;
+        contents.spans.iter().try_for_each(|span| writeln!(out, "    {span:?}"))?;
         contents.fields.iter().try_for_each(|field| writeln!(out, "    [{}] = {}", field.offset, field.value))?;
         contents.recent.iter().try_for_each(|cell| writeln!(out, "    [{:?}] = {}", cell.offset, cell.value))?;
-        contents
-            .layers
-            .iter()
-            .try_for_each(|layer| writeln!(out, "    {:?} {:?} {:?}", layer.lane, layer.run, layer.element))
+        contents.layers.iter().try_for_each(|layer| {
+            writeln!(out, "    {:?} {:?} {:?}", layer.lane, (layer.footprint.extent, &layer.run), layer.element)
+        })
     }
 }
 

@@ -36,6 +36,14 @@ pub enum Source {
     },
     /// The length of the string that an input points to.
     Length(InputId),
+    /// The product of two parameters.
+    Product(usize, usize),
+    /// How many elements of some size there are from where one parameter points to where another does.
+    Distance {
+        start: usize,
+        end: usize,
+        size: u64,
+    },
 }
 
 /// A value that the function being proved is given.
@@ -204,7 +212,7 @@ impl<'p> World<'p> {
             return Some(known);
         }
         let depth = match source {
-            Source::Parameter(_) => 0,
+            Source::Parameter(_) | Source::Product(..) | Source::Distance { .. } => 0,
             Source::Load { from: BlockId::Input(parent), .. } => self.input(parent).depth + 1,
             Source::Load { .. } => 1,
             Source::Length(string) => self.input(string).depth,

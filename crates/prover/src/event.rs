@@ -30,6 +30,8 @@ pub enum Need {
     Owned(InputId, Option<u64>),
     /// This is at least zero.
     Holds(Linear),
+    /// Two parameters point into one array with elements of this size, the first not after the second.
+    Range { start: usize, end: usize, size: u64 },
     /// These bytes of an input's block or of a global have been written.
     Written { block: BlockId, start: i128, end: Linear },
     /// The input is null or a function that is safe to call, and that changes only what it is given, and frees
@@ -61,6 +63,8 @@ pub struct Subject {
     pub segment: Segment,
     /// Missing if it is not known.
     pub size: Option<Interval>,
+    /// Whether it may be larger than that.
+    pub is_open: bool,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -107,6 +111,8 @@ pub enum Event {
     /// Some cases got past a check. The flag tells whether this was in the function being proved itself.
     Passed(Obligation, bool),
     Needs(Obligation, Need),
+    /// A need that holds from the start, so that anything may rest on it.
+    Assumes(Need),
     Failed(Obligation, Box<Alarm>),
     /// An error that a precondition rules out.
     Excused(Box<Alarm>),

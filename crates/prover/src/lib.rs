@@ -8,8 +8,10 @@
 
 mod analysis;
 mod contracts;
+mod digest;
 mod engine;
 mod event;
+mod guess;
 mod library;
 mod overview;
 mod report;
@@ -17,4 +19,4 @@ mod schedule;
 
 pub use contracts::Contracts;
 pub use report::{AccessCounts, FunctionReport, Reason, Verdict};
-pub use schedule::{STACK_SIZE, in_parallel, prove};
+pub use schedule::{STACK_SIZE, Settings, in_parallel, prove};

@@ -23,6 +23,8 @@ pub struct Outline {
     pub cost: u64,
     /// Whether it or anything that it calls may free a block.
     pub may_free: bool,
+    /// Whether it or anything that it calls has a loop.
+    pub loops: bool,
     pub recursive: bool,
     pub address_taken: bool,
     pub called: bool,
@@ -156,8 +158,10 @@ impl Overview {
         search.heights.insert(id, height);
         self.order.push(id);
         let cost = self.cost(program, id);
+        let loops = program.function(id).blocks.iter().any(|block| block.loop_end.is_some())
+            || mentions.iter().any(|&other| self.outline(other).loops);
         let outline = self.outline_mut(id);
-        (outline.cost, outline.recursive) = (cost, earliest <= own);
+        (outline.cost, outline.loops, outline.recursive) = (cost, loops, earliest <= own);
         if earliest < own {
             return earliest;
         }

@@ -5,16 +5,27 @@ use crate::contracts::Contracts;
 use crate::overview::Overview;
 use crate::report::{FunctionReport, report};
 use memtether_prover_ir::{FunctionId, Program};
+use std::collections::HashSet;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 /// Reading and analysing recurse along a function's blocks and calls. Only the pages that they use are touched.
 pub const STACK_SIZE: usize = 1 << 29;
 
+/// What users can choose.
+#[derive(Default)]
+pub struct Settings {
+    /// The functions other than `main` at which a program starts.
+    pub entries: HashSet<String>,
+    /// Whether each function gets one cheap analysis, in which every call goes by its callee's summary.
+    pub is_quick: bool,
+}
+
 /// What all analyses of one program share.
 pub(crate) struct Context<'a> {
     pub program: &'a Program,
     pub contracts: &'a Contracts,
+    pub settings: &'a Settings,
     pub overview: Overview,
     /// By rank.
     analyses: Vec<OnceLock<Analysis>>,
@@ -27,7 +38,8 @@ impl Context<'_> {
     }
 
     pub fn is_main(&self, id: FunctionId) -> bool {
-        self.program.module(id.module).names[self.program.function(id).symbol as usize] == "main"
+        let name = &self.program.module(id.module).names[self.program.function(id).symbol as usize];
+        name == "main" || self.settings.entries.contains(name)
     }
 }
 
@@ -47,10 +59,16 @@ pub fn in_parallel(count: usize, job: impl Fn(usize) + Sync) {
 
 /// Gives each function of the program a verdict. `progress` is told how many are done, and of how many.
 /// The calling thread needs a stack of [`STACK_SIZE`].
-pub fn prove(program: &Program, contracts: &Contracts, progress: impl Fn(usize, usize) + Sync) -> Vec<FunctionReport> {
+pub fn prove(
+    program: &Program,
+    contracts: &Contracts,
+    settings: &Settings,
+    progress: impl Fn(usize, usize) + Sync,
+) -> Vec<FunctionReport> {
     let overview = Overview::new(program, contracts);
     let (count, done) = (overview.order.len(), AtomicUsize::new(0));
-    let context = Context { program, contracts, overview, analyses: (0..count).map(|_| OnceLock::new()).collect() };
+    let context =
+        Context { program, contracts, settings, overview, analyses: (0..count).map(|_| OnceLock::new()).collect() };
     in_parallel(count, |rank| {
         context.analyses[rank].get_or_init(|| analyze(&context, context.overview.order[rank]));
         progress(done.fetch_add(1, Ordering::Relaxed) + 1, count);

@@ -37,7 +37,9 @@ impl Engine<'_> {
     }
 
     pub fn subject(&self, state: &State, id: BlockId, block: &Block) -> Subject {
-        Subject { id, segment: block.segment, size: (!block.open_ended).then(|| state.facts.range(&block.size)) }
+        let size = Some(state.facts.range(&block.size))
+            .filter(|size| !block.open_ended || size.high > 0 && size.low == size.high);
+        Subject { id, segment: block.segment, size, is_open: block.open_ended }
     }
 
     /// Shows that `length` bytes at a pointer can be accessed, or reports why not and then assumes so.
@@ -124,7 +126,7 @@ impl Engine<'_> {
                     return Located::Nowhere;
                 }
                 let assumed = if is_open && is_end { -&end + LARGEST_BLOCK } else { margin.clone() };
-                if is_error || state.facts.clone().assume(&assumed) {
+                if !self.assumptions.ignores_errors && (is_error || state.facts.clone().assume(&assumed)) {
                     state.facts.assume(&assumed);
                 }
             }
@@ -135,6 +137,10 @@ impl Engine<'_> {
 
     /// Reports that `margin` may be negative, and assumes that it is not. Returns whether it can be so.
     pub fn report_unless(&mut self, state: &mut State, margin: &Linear, problem: Problem) -> bool {
+        if self.assumptions.ignores_errors && matches!(problem, Problem::Bounds { .. }) {
+            self.alarm(state, problem, false);
+            return true;
+        }
         let before = state.clone();
         let survives = state.facts.assume(margin);
         if survives && self.try_witness(before.clone(), margin, &problem) {

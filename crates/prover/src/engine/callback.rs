@@ -3,25 +3,21 @@
 use super::Engine;
 use crate::event::{Event, Need, Problem, Usage};
 use memtether_prover_domains::Interval;
-use memtether_prover_ir::{Definition, Kind, Tag};
+use memtether_prover_ir::{Definition, Kind, Tag, Type};
 use memtether_prover_memory::{BlockId, Data, InputId, LARGEST_BLOCK, Pointer, Segment, State, Target, Value};
 
 impl Engine<'_> {
     /// Asks that an input keep to what its arguments point to, and forgets that. Returns false if that is too much to
-    /// ask: a function that is given a struct is likely to follow the pointers in it.
+    /// ask: a function that takes a struct is likely to follow the pointers in it.
     pub(super) fn call_back(&mut self, state: &mut State, input: InputId, arguments: &[Value], result: &Kind) -> bool {
         let pointers: Vec<_> = arguments
             .iter()
             .filter_map(|argument| if let Data::Pointer(pointer) = &argument.data { Some(pointer) } else { None })
             .collect();
-        let is_struct = |id| {
-            self.world
-                .declared_type(id, &state.block(&self.world, id))
-                .is_some_and(|(types, ty)| !types.members(ty).is_empty())
-        };
-        if pointers.iter().any(|pointer| pointer.blocks().any(is_struct))
-            || arguments.iter().any(|argument| matches!(argument.data, Data::Parts(_)))
-        {
+        let Some((types, ty)) = self.world.type_of(BlockId::Input(input)) else { return false };
+        let Some((_, Type::Function(parameters))) = types.resolve(ty) else { return false };
+        let is_struct = |ty| matches!(types.resolve(ty), Some((_, Type::Record { .. })));
+        if parameters.iter().any(|&ty| is_struct(ty) || is_struct(types.pointee(ty))) {
             return false;
         }
         // One that gives a number reads, writes or compares. An allocator or a destructor does not.

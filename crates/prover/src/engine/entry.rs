@@ -5,18 +5,11 @@ use crate::event::{Event, Need};
 use memtether_prover_domains::{Interval, Linear, Origin, Sign};
 use memtether_prover_ir::{Kind, Parameter, Tag};
 use memtether_prover_memory::{
-    Background, Block, BlockId, Count, Element, Frame, InputId, Place, Pointer, Segment, Source, State, Target, Value,
+    Background, Block, BlockId, Count, Data, Element, Frame, InputId, LARGEST_BLOCK, Place, Pointer, Segment, Source,
+    State, Target, Value,
 };
-use std::collections::BTreeSet;
-use std::rc::Rc;
 
-/// Guesses at what some inputs are, by name. Each that is used becomes a precondition.
-#[derive(Default, PartialEq)]
-pub struct Assumptions {
-    pub strings: BTreeSet<String>,
-    /// Lists and trees.
-    pub shapes: BTreeSet<String>,
-}
+use std::rc::Rc;
 
 impl<'a> Engine<'a> {
     pub(super) fn run_root(&mut self) -> Vec<(State, Value)> {
@@ -32,6 +25,7 @@ impl<'a> Engine<'a> {
                 .collect(),
         };
         self.assume_shapes(&mut state, &mut arguments);
+        self.assume_numbers(&mut state, &mut arguments);
         let stated = self.context.contracts.stated(&function.name);
         let mut states = Vec::new();
         if stated.is_empty() {
@@ -58,7 +52,9 @@ impl<'a> Engine<'a> {
         let parameters = &self.context.program.function(self.root).parameters;
         let mut arguments: Vec<_> =
             parameters.iter().map(|one| Value::any(&one.kind, Sign::Signed, &state.facts)).collect();
-        if let [Parameter { kind: Kind::Integer(32), .. }, Parameter { kind: Kind::Pointer, .. }, ..] = parameters[..] {
+        if let [Parameter { kind: Kind::Integer(32), .. }, Parameter { kind: Kind::Pointer, .. }, ..] = parameters[..]
+            && self.context.program.function(self.root).name == "main"
+        {
             let count = state.facts.any_in(Interval::new(1, i32::MAX.into()), self.chosen());
             let id = state.allocate(&self.world, Block::new(Segment::Library, (&count + 1) * 8, Background::Unwritten));
             let string = Element::of(&Pointer::to(Target::String).into(), &state.facts, &[]);
@@ -107,6 +103,52 @@ impl<'a> Engine<'a> {
         self.sized.push(id);
     }
 
+    /// Makes what has been guessed of the arguments' numbers true.
+    fn assume_numbers(&mut self, state: &mut State, arguments: &mut [Value]) {
+        let (assumptions, module) = (self.assumptions, self.root.module);
+        let number =
+            |value: &Value| if let Data::Integer(number, _) = &value.data { number.symbols().next() } else { None };
+        let mut conditions: Vec<Linear> =
+            assumptions.naturals.iter().filter_map(|&index| number(&arguments[index])).map(Linear::from).collect();
+        let derive = |source, name: String, facts: &_| {
+            let id = self
+                .world
+                .intern(source, (&Kind::Integer(64), Tag::Plain(0), Sign::Unsigned), facts, || (name, module, None))?;
+            Some(self.world.input(id).symbol)
+        };
+        let name = |index: usize| &self.context.program.function(self.root).parameters[index].variable.name;
+        if let Some([a, b]) = assumptions.product
+            && let (Some(x), Some(y)) = (number(&arguments[a]), number(&arguments[b]))
+            && let Some(product) = derive(Source::Product(a, b), format!("{} * {}", name(a), name(b)), &state.facts)
+        {
+            let most = x.type_range().high.min(y.type_range().high).min(LARGEST_BLOCK);
+            conditions.extend(
+                [x, y, product]
+                    .map(|symbol| -Linear::from(symbol) + most)
+                    .into_iter()
+                    .filter(|limit| !state.facts.proves(limit)),
+            );
+            conditions.iter().for_each(|condition| _ = state.facts.assume(condition));
+            state.facts.name_product(x, y, product);
+        }
+        if let Some((start, end, size)) = assumptions.range
+            && let Some(count) =
+                derive(Source::Distance { start, end, size }, format!("{} - {}", name(end), name(start)), &state.facts)
+        {
+            let first = arguments[start].as_pointer(&state.facts);
+            let bytes = Linear::from(count) * i128::from(size);
+            state.facts.assume(&(&first.present - 1));
+            state.facts.assume(&(-&bytes + LARGEST_BLOCK));
+            arguments[end] = first.plus(&bytes).into();
+            self.log.push(Event::Assumes(Need::Range { start, end, size }));
+        }
+        for condition in conditions {
+            state.facts.assume(&condition);
+            self.conditions.push(condition.clone());
+            self.log.push(Event::Assumes(Need::Holds(condition)));
+        }
+    }
+
     /// Makes the inputs that are taken to be lists or trees point to such, whether they are arguments or in one.
     fn assume_shapes(&mut self, state: &mut State, arguments: &mut [Value]) {
         if self.assumptions.shapes.is_empty() {
@@ -145,9 +187,9 @@ impl<'a> Engine<'a> {
         let block = Block::new(Segment::Node(input), i128::from(types.size(ty)?).into(), Background::Written);
         let id = state.allocate(
             &self.world,
-            Block { count: Count::Linked { links: types.links(ty).into(), hole: None }, ..block },
+            Block { count: Count::Linked { links: types.links(ty).into(), hole: None }, open_ended: true, ..block },
         );
-        self.need(Need::Shape(input));
+        self.log.push(Event::Assumes(Need::Shape(input)));
         Some(Pointer::to_block(id).or_null(&state.facts, Origin::Derived).into())
     }
 }

@@ -138,7 +138,7 @@ impl Engine<'_> {
                 || states.len() > limit && !flags.is_empty() && self.mode.is_precise()
             {
                 states = match self.mode {
-                    Mode::Thorough | Mode::Precise => self.join_by_shape(states),
+                    mode if mode.is_precise() => self.join_by_shape(states),
                     _ => self.join_where(states, same_flags),
                 };
             }

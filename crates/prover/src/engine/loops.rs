@@ -49,7 +49,7 @@ impl Engine<'_> {
 
     /// All the rounds of a loop that soon ends.
     fn unrolled(&mut self, id: FunctionId, labels: &Range<Label>, inside: &Waiting) -> Option<Vec<Round>> {
-        if self.mode != Mode::Thorough || self.long_loops.contains(&(id, labels.start)) {
+        if self.mode != Mode::Unrolling || self.long_loops.contains(&(id, labels.start)) {
             return None;
         }
         let (mut rounds, mut waiting, limit) =
@@ -68,7 +68,7 @@ impl Engine<'_> {
 
     /// Each invariant covers all that reaches it, so only its last round counts.
     fn fixed_point(&mut self, id: FunctionId, labels: &Range<Label>, mut inside: Waiting) -> Vec<Round> {
-        let (function, is_thorough) = (self.context.program.function(id), self.mode == Mode::Thorough);
+        let (function, is_thorough) = (self.context.program.function(id), self.mode.is_thorough());
         let flags = if is_thorough { flags(function, labels.start) } else { Vec::new() };
         let flag = |state: &State, register| match &state.frame().get(register)?.data {
             Data::Integer(number, _) => number.as_constant(),
@@ -139,7 +139,7 @@ impl Engine<'_> {
         self.run_block(id, labels.start, &mut waiting);
         self.run_blocks(id, labels.start + 1..labels.end, &mut waiting);
         let mut next = waiting.remove(&labels.start).unwrap_or_default();
-        next.iter_mut().filter(|_| self.mode == Mode::Thorough).for_each(|state| state.extend_spans(&self.world));
+        next.iter_mut().filter(|_| self.mode.is_thorough()).for_each(|state| state.extend_spans(&self.world));
         again.extend(next);
         Round { exits: waiting, log: self.log.split_off(start) }
     }

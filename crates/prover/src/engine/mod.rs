@@ -15,10 +15,11 @@ mod summary;
 mod witness;
 
 pub use access::Located;
-pub use entry::Assumptions;
+
 pub use step::Next;
 
 use crate::event::{Alarm, Event, Need, Obligation, Problem};
+use crate::guess::Assumptions;
 use crate::schedule::Context;
 use memtether_prover_domains::{Effort, Facts, Linear, Origin, Split};
 use memtether_prover_ir::{Function, FunctionId, Kind, Label, Operand, Tag};
@@ -32,7 +33,9 @@ const MAX_FORKS: u8 = 12;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Mode {
-    /// For what [`Mode::Precise`] leaves in doubt: it unrolls short loops, and keeps more states apart.
+    /// [`Mode::Thorough`], with each short loop run round by round.
+    Unrolling,
+    /// For what [`Mode::Precise`] leaves in doubt: it keeps more states apart, and counts the nodes of lists.
     Thorough,
     Precise,
     Coarse,
@@ -60,12 +63,16 @@ struct Limits {
 
 impl Mode {
     pub fn is_precise(self) -> bool {
-        matches!(self, Self::Thorough | Self::Precise)
+        self.is_thorough() || self == Self::Precise
+    }
+
+    fn is_thorough(self) -> bool {
+        matches!(self, Self::Unrolling | Self::Thorough)
     }
     fn limits(self, is_main: bool) -> Limits {
         let (states, shapes, delay, inline_cost, effort, relations, work) = match (self, is_main) {
-            (Self::Thorough, true) => (32, 256, 3, u64::MAX, Effort::High, 96, (2_000_000, 0)),
-            (Self::Thorough, false) => (16, 48, 3, u64::MAX, Effort::High, 96, (40_000, 0)),
+            (Self::Unrolling | Self::Thorough, true) => (32, 256, 3, u64::MAX, Effort::High, 96, (1_500_000, 0)),
+            (Self::Unrolling | Self::Thorough, false) => (16, 48, 3, u64::MAX, Effort::High, 96, (40_000, 0)),
             (Self::Precise, true) => (12, 64, 2, u64::MAX, Effort::High, 96, (3_000_000, 0)),
             (Self::Precise, false) => (8, 24, 2, u64::MAX, Effort::High, 96, (40_000, 200)),
             (Self::Coarse, _) => (3, 1, 1, 150, Effort::Low, 24, (30_000, 200)),
@@ -142,9 +149,10 @@ impl<'a> Engine<'a> {
         let (overview, is_main) = (&context.overview, context.is_main(root));
         let at_start = is_main && !overview.has_constructors;
         let mut world = World::new(context.program, &overview.links, at_start);
-        world.counts_nodes = mode == Mode::Thorough;
+        world.counts_nodes = mode.is_thorough();
         world.strings = assumptions.strings.iter().cloned().collect();
         let (limits, site) = (mode.limits(is_main), Site { function: root, index: 0 });
+        let limits = Limits { inline_cost: if context.settings.is_quick { 0 } else { limits.inline_cost }, ..limits };
         let budget = limits.work.0 + limits.work.1 * context.program.function(root).code.len() as u64;
         let origin = Facts::with_room_for(limits.relations);
         let (log, callee, calls, hints, sized, conditions, written_tags, recursions, witness) = Default::default();

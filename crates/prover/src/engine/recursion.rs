@@ -180,7 +180,10 @@ impl Engine<'_> {
                 None => (grew, ()) = (true, exits.push(Invariant::new(state))),
             }
         }
-        exits.iter_mut().for_each(|exit| exit.learn(hints.clone(), true));
+        for exit in &mut exits {
+            self.trace(site, exit);
+            exit.learn(hints.clone(), true);
+        }
         if exits.len() > MAX_EXITS {
             self.give_up();
         }

@@ -7,7 +7,7 @@ use crate::event::{Event, Need, Obligation, Problem, Usage};
 use memtether_prover_domains::{Interval, Linear, Machine, Origin, Sign};
 use memtether_prover_ir::{FunctionId, Kind, Tag};
 use memtether_prover_memory::{
-    BUFFER, BlockId, Clobbers, Element, InputId, LARGEST_BLOCK, Place, Pointer, Source, State, Target, Value,
+    BUFFER, BlockId, Clobbers, Count, Element, InputId, LARGEST_BLOCK, Place, Pointer, Source, State, Target, Value,
     declared_key,
 };
 use std::rc::Rc;
@@ -17,6 +17,19 @@ struct Binding<'s> {
     summary: &'s Summary,
     arguments: &'s [Value],
     values: Vec<Option<Value>>,
+}
+
+/// How many elements there are between two arguments, if they are known to point into one array, in order.
+fn elements_between(state: &State, arguments: &[Value], indices: [usize; 2], size: u64) -> Option<Linear> {
+    let ([start, end], facts) = (indices.map(|index| arguments[index].as_pointer(&state.facts)), &state.facts);
+    let is_single = start.block().is_some_and(|id| {
+        end.block() == Some(id) && state.blocks.get(&id).is_none_or(|block| block.count == Count::One)
+    });
+    let bytes = &end.offset - &start.offset;
+    let are_present = [&start, &end].iter().all(|pointer| facts.proves(&(&pointer.present - 1)));
+    let is_whole =
+        bytes.remainder(size.into()) == Some(0) && facts.range(&bytes).within(Interval::new(0, LARGEST_BLOCK));
+    (is_single && are_present && is_whole).then(|| bytes.divided(size.into()))
 }
 
 impl<'a> Engine<'a> {
@@ -135,6 +148,21 @@ impl<'a> Engine<'a> {
                     None => None,
                 }
             }
+            Source::Product(a, b) => {
+                let factor = |index: usize| {
+                    let input = binding.summary.inputs.iter().find(|input| input.source == Source::Parameter(index))?;
+                    Some(Linear::from(input.symbol))
+                };
+                let factors =
+                    factor(a).zip(factor(b)).map(|(a, b)| [a, b].map(|factor| self.translate(state, binding, &factor)));
+                let product = factors.and_then(|[a, b]| state.facts.multiply(&a, &b));
+                product
+                    .filter(|product| state.facts.range(product).within(Interval::of_type(64, Sign::Unsigned)))
+                    .map(|product| Value::integer(product, 64))
+            }
+            Source::Distance { start, end, size } => {
+                elements_between(state, binding.arguments, [start, end], size).map(|count| Value::integer(count, 64))
+            }
             Source::Length(string) => {
                 let pointer = self.input_value(state, binding, string).as_pointer(&state.facts);
                 self.quiet_length(state, &pointer).map(|length| Value::integer(length, 64))
@@ -215,6 +243,11 @@ impl<'a> Engine<'a> {
                 if !state.facts.proves(&margin) && !self.infer_holds(state, &margin) {
                     let text = crate::report::describe_condition(condition, &binding.summary.inputs);
                     self.alarm(state, Problem::Breach(format!("that {text}")), false);
+                }
+            }
+            Need::Range { start, end, size } => {
+                if elements_between(state, binding.arguments, [*start, *end], *size).is_none() {
+                    self.alarm(state, Problem::Breach("that it is given the two ends of an array".into()), false);
                 }
             }
             Need::Shape(input) => {

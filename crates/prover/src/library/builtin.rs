@@ -25,6 +25,8 @@ fn listed(list: &str, name: &str) -> bool {
 /// The name that the source knows a function by.
 pub(super) fn spoken_name(name: &str) -> &str {
     let name = name.strip_prefix("llvm.").and_then(|rest| rest.split('.').next()).unwrap_or(name);
+    let operators = [("_Znw", "new"), ("_Zna", "new[]"), ("_Zdl", "delete"), ("_Zda", "delete[]")];
+    let name = operators.iter().find(|operator| name.starts_with(operator.0)).map_or(name, |operator| operator.1);
     ["__isoc99_", "__isoc23_"].iter().find_map(|prefix| name.strip_prefix(prefix)).unwrap_or(name)
 }
 

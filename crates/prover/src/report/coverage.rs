@@ -45,7 +45,12 @@ fn is_trusted(context: &Context, inputs: &[Input], need: &Need) -> bool {
         }
         Need::Text(input) | Need::Shape(input) | Need::Owned(input, _) => is_argument(*input),
         Need::Holds(condition) => of_arguments(condition),
-        Need::Written { .. } | Need::Callback { .. } | Need::Apart { .. } | Need::Alone | Need::Stated => true,
+        Need::Range { .. }
+        | Need::Written { .. }
+        | Need::Callback { .. }
+        | Need::Apart { .. }
+        | Need::Alone
+        | Need::Stated => true,
     }
 }
 
@@ -74,11 +79,12 @@ fn doubtful(context: &Context, scope: &Scope, standard: Standard) -> FxHashSet<O
         let (needs, inputs) = (&analysis.summary.needs, &analysis.summary.inputs);
         // These keep memory from changing unseen, so everything rests on them.
         let general: Vec<_> = (0..needs.len())
-            .filter(|&index| matches!(needs[index], Need::Apart { .. } | Need::Callback { .. } | Need::Shape(_)))
+            .filter(|&index| {
+                matches!(needs[index], Need::Apart { .. } | Need::Callback { .. }) || analysis.assumed.contains(&index)
+            })
             .collect();
         for (&obligation, outcome) in &analysis.outcomes {
-            queue
-                .extend((outcome.is_suspect || outcome.failed && !is_presumed(obligation)).then_some((obligation, id)));
+            queue.extend((outcome.is_suspect || outcome.failed && !is_presumed(obligation)).then_some(obligation));
             // If structs are what their types say, no overlap changes where a member is.
             let is_member =
                 standard == Standard::Typed && (is_presumed(obligation) || is_member_access(context, obligation));
@@ -95,7 +101,7 @@ fn doubtful(context: &Context, scope: &Scope, standard: Standard) -> FxHashSet<O
         let has_only_unseen_callers = scope.open.contains(&id) && (outline.address_taken || !outline.called);
         for (index, need) in needs.iter().enumerate() {
             let obligation = Obligation::Need(id, index);
-            queue.extend((has_only_unseen_callers && !is_trusted(context, inputs, need)).then_some((obligation, id)));
+            queue.extend((has_only_unseen_callers && !is_trusted(context, inputs, need)).then_some(obligation));
             // A call that had no summary to go by has checked only that its arguments point to their types.
             match (need, declared(context, inputs, need).map(|input| inputs[input as usize].source)) {
                 (Need::Stated, _) => resting_on.entry(Obligation::Stated(id)).or_default().push(obligation),
@@ -104,47 +110,16 @@ fn doubtful(context: &Context, scope: &Scope, standard: Standard) -> FxHashSet<O
                     resting_on.entry(Obligation::Argument(id, index)).or_default().push(obligation)
                 }
                 (Need::Room { nonnull: false, .. } | Need::Callback { .. }, _) if is_presumed(obligation) => {}
-                _ => queue.push((obligation, id)),
+                _ => queue.push(obligation),
             }
         }
     }
     let mut doubtful = FxHashSet::default();
-    let mut causes = FxHashMap::<String, usize>::default(); //DEBUG
-    while let Some((root, by)) = queue.pop() {
-        let mut inner = vec![root];
-        while let Some(obligation) = inner.pop() {
-            if doubtful.insert(obligation) {
-                inner.extend(resting_on.get(&obligation).into_iter().flatten());
-                if let (Obligation::Instruction(_), Obligation::Need(f, n)) = (obligation, root) {
-                    let s = &context.analysis(f).summary;
-                    let nm = match s.needs[n] {
-                        Need::Room { input, .. } | Need::Callback { input, .. } | Need::Text(input) => {
-                            s.inputs[input as usize].name.clone()
-                        }
-                        _ => String::new(),
-                    };
-                    *causes
-                        .entry(format!(
-                            "{} needs {nm} {} in {}",
-                            context.program.function(f).name,
-                            format!("{:?}", s.needs[n])
-                                .split([' ', '('])
-                                .filter(|w| w.starts_with(char::is_uppercase)
-                                    || w.contains("true")
-                                    || w.contains("in") && w.contains('*'))
-                                .collect::<String>(),
-                            context.program.function(by).name
-                        ))
-                        .or_default() += 1;
-                } //DEBUG
-            }
+    while let Some(obligation) = queue.pop() {
+        if doubtful.insert(obligation) {
+            queue.extend(resting_on.get(&obligation).into_iter().flatten());
         }
     }
-    if std::env::var("PVD").is_ok_and(|v| (v == "s") == (standard == Standard::Strict)) {
-        for (c, n) in causes {
-            eprintln!("{n} {c}");
-        }
-    } //DEBUG
     doubtful
 }
 

@@ -129,7 +129,13 @@ pub(super) fn describe(context: &Context, root: FunctionId, alarm: &Alarm, certa
                 Some(size) => ("an array member of ", Some(Interval::point((*size).into()))),
                 None => ("", subject.size),
             };
-            let bounds = size.map_or("whose size is not known".into(), |size| format!("which has {}", span(size)));
+            let bounds = size.map_or("whose size is not known".into(), |size| {
+                format!(
+                    "which {} {}",
+                    if subject.is_open && member.is_none() { "is only known to have" } else { "has" },
+                    span(size)
+                )
+            });
             (Kind::OutOfBounds, format!("{} {bytes} at {offset} of {part}{}, {bounds}", verb(*usage), name(subject)))
         }
         Problem::Null(usage) => {

@@ -12,7 +12,8 @@ const MAX_CALLERS_NAMED: usize = 3;
 fn expression(value: &Linear, inputs: &[Input]) -> String {
     let name = |symbol| inputs.iter().find(|input| input.symbol == symbol).map_or("?", |input| &input.name);
     let terms = value.terms().iter().map(|&(symbol, factor)| match factor.abs() {
-        1 => (factor < 0, name(symbol).into()),
+        1 if factor > 0 || !name(symbol).contains(" - ") => (factor < 0, name(symbol).into()),
+        size if name(symbol).contains(" - ") => (factor < 0, format!("{size} * ({})", name(symbol))),
         size => (factor < 0, format!("{size} * {}", name(symbol))),
     });
     let constant = value.constant();
@@ -76,6 +77,11 @@ pub(super) fn describe(context: &Context, id: FunctionId) -> Vec<String> {
             }
             Need::Owned(input, None) => format!("`{}` is null or can be passed to `free`", name(input)),
             Need::Owned(input, _) => format!("`{}` is open and can be closed", name(input)),
+            Need::Range { start, end, .. } => {
+                let [start, end] =
+                    [start, end].map(|&index| &context.program.function(id).parameters[index].variable.name);
+                format!("`{start}` and `{end}` point into one array, and `{start} <= {end}`")
+            }
             Need::Holds(condition) => describe_condition(condition, inputs),
             Need::Written { block: BlockId::Input(_), .. } => "what it reads through pointers has been written".into(),
             Need::Written { .. } => continue,
@@ -137,7 +143,8 @@ fn room(context: &Context, inputs: &[Input], needs: &[Need], id: InputId, need: 
     let is_required = *nonnull || rooms().any(|other| other.1 && other.0.terms().is_empty());
     let types = &context.program.module(input.module).types;
     let (ty, size) = (types.name(input.pointee), types.size(input.pointee).map(i128::from));
-    let what = match size.filter(|&size| is_constant || bytes.stride() % size == 0) {
+    let is_flexible = types.members(input.pointee).last().is_some_and(|last| types.size(last.ty).is_none());
+    let what = match size.filter(|&size| is_constant || bytes.stride() % size == 0 && !is_flexible) {
         Some(size) if is_constant && bytes.constant() <= size => {
             format!("{} `{ty}`", if ty.starts_with(['a', 'e', 'i', 'o']) || ty.starts_with("un") { "an" } else { "a" })
         }
