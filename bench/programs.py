@@ -105,3 +105,9 @@ WORKLOADS = (
     Workload("threads", threads, arguments=("2",)),
     Workload("one-thread", threads, arguments=("1",), baseline_of="threads"),
 )
+
+# What the prover is measured on: each library's sources, and its flags.
+LIBRARIES: dict[str, tuple[tuple[str, ...], tuple[str, ...]]] = {
+    "zlib": (("libz-sys/src/zlib/*.c",), ("-DHAVE_UNISTD_H",)),
+    **{program.name: (program.sources[1:], program.flags) for program in (bzip2, lua, sqlite)},
+}

@@ -148,7 +148,5 @@ fn check_batch(programs: &[Program], directory: &Path, tally: &mut Tally) {
             println!("{full}, or with --quick {quick}:\n{source}");
             tally.unsound.push(*seed);
         }
-        if full == "unsafe" && !faults {
-            fs::write(format!("/tmp/pv/unc-{seed}.c"), source).unwrap();
     }
 }

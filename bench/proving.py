@@ -1,0 +1,83 @@
+"""Runs the prover on real libraries beside `clang -O2`, and on its test cases beside Frama-C's Eva."""
+
+import argparse
+import json
+import os
+import resource
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+from statistics import median
+from typing import Any
+
+from building import BenchError, Builder
+from columns import CLANG
+from main import ROOT, release_build
+from programs import LIBRARIES
+from tables import print_table
+
+CASES = "cases"
+
+
+def seconds(command: list[str], statuses: tuple[int, ...] = (0,)) -> tuple[float, float]:
+    """Wall time and CPU time."""
+    before, start = resource.getrusage(resource.RUSAGE_CHILDREN), time.perf_counter()
+    done = subprocess.run(command, capture_output=True, text=True, errors="replace", check=False)
+    wall, after = time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN)
+    if done.returncode not in statuses:
+        raise BenchError(f"{' '.join(command)} ended with {done.returncode}:\n{done.stdout[-4000:]}{done.stderr}")
+    return wall, after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
+
+
+def measure_library(builder: Builder, name: str) -> list[str]:
+    """A certain error in these libraries is taken to be false, and ends the run."""
+    patterns, flags = LIBRARIES[name]
+    sources = [str(source) for pattern in patterns for source in builder.find(pattern)]
+    clang = sum(seconds([CLANG, "-O2", "-w", *flags, "-c", source, "-o", os.devnull])[1] for source in sources)
+    with tempfile.NamedTemporaryFile("r") as verdicts:
+        own = seconds([str(builder.memtether), "prove", f"--json={verdicts.name}", *sources, "--", *flags])[1]
+        functions: list[dict[str, Any]] = [json.loads(line) for line in verdicts]
+    total, *counts = (sum(one["accesses"][key] for one in functions) for key in ("total", "proved", "typed"))
+    safe = sum(one["verdict"] == "safe" for one in functions)
+    shares = [f"{safe / len(functions):.0%} of {len(functions)}", str(total), *(f"{n / total:.0%}" for n in counts)]
+    return [name, *shares, f"{clang:.1f}", f"{own:.1f} ({own / clang:.1f}x)"]
+
+
+def measure_cases(memtether: Path) -> None:
+    """Only the cases that Eva can finish count, for both."""
+    if not shutil.which("frama-c"):
+        raise BenchError("Frama-C is missing; `scripts/install-packages bench` installs it")
+    pairs = []
+    for case in map(str, sorted(ROOT.glob("tests/cases/prove/*/*.c"))):
+        try:
+            eva = seconds(["timeout", "60", "frama-c", "-cpp-extra-args=-DBAD=0", case, "-eva"])[0]
+        except BenchError:
+            continue
+        pairs.append((eva, seconds([str(memtether), "prove", case, "--", "-DBAD=0"], (0, 1))[0]))
+    eva, own = (median(times) for times in zip(*pairs, strict=True))
+    print_table([[CASES, "Eva", "prove"], [str(len(pairs)), f"{eva:.3f}", f"{own:.3f} ({own / eva:.2f}x)"]])
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="bench/prove", description=__doc__)
+    everything = [*LIBRARIES, CASES]
+    parser.add_argument("names", nargs="*", default=everything, help=f"of {', '.join(everything)} (default: all)")
+    parser.add_argument("--memtether", type=Path, help="the executable to measure (default: a release build)")
+    options = parser.parse_args()
+    if unknown := set(options.names) - set(everything):
+        parser.error(f"there is no {', '.join(sorted(unknown))}")
+    builder = Builder(ROOT / "target/bench", (options.memtether or release_build()).resolve(), 1)
+    if rows := [measure_library(builder, name) for name in options.names if name != CASES]:
+        print_table([["library", "functions safe", "accesses", "proved", "typed", "clang -O2", "prove"], *rows])
+    if CASES in options.names:
+        measure_cases(builder.memtether)
+
+
+if __name__ == "__main__":
+    try:
+        main()
+    except (BenchError, OSError, subprocess.CalledProcessError) as error:
+        sys.exit(f"bench: {error}")
