@@ -31,7 +31,7 @@ def download() -> None:
     settings = {"Etc::SourceList": "sources.list", "Etc::SourceParts": "none", "State::Lists": "lists", "Cache": "."}
     apt = ["apt-get", "-qq", *(f"-oDir::{name}={DIRECTORY / value}" for name, value in settings.items())]
     quietly([*apt, "update"], DIRECTORY)
-    quietly([*apt, "source", "--download-only", f"valgrind={VERSION}-1"], DIRECTORY)
+    quietly([*apt, "source", "--download-only", f"valgrind=1:{VERSION}-1"], DIRECTORY)
 
 
 @cache
