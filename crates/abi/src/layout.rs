@@ -22,6 +22,8 @@ pub const HEAP_BITS: u32 = 43;
 pub const PATTERN: usize = VARIABLES + 24;
 /// A byte that is not zero once any memory may be written at any time, with no change to its bits.
 pub const WRITES_ARE_UNSEEN: usize = VARIABLES + 32;
+/// A byte that is not zero if library calls that fail are findings.
+pub const REPORTS_FAILURES: usize = VARIABLES + 33;
 
 /// The addresses of some functions that are checked for unwritten values, each at half its value modulo the size.
 pub const CHECKED_CALLEES: usize = VARIABLES - CALLEES_SIZE;

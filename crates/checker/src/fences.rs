@@ -96,7 +96,8 @@ pub(crate) fn put_up(slot: Slot, size: usize, call: &Call) {
 }
 
 /// Call before a block changes its size in place.
-pub(crate) fn move_to(slot: Slot, size: usize) {
+#[inline]
+pub fn move_to(slot: Slot, size: usize) {
     if IS_ON.load(Relaxed) && !slot.flags().has(Flags::GUARDED) {
         set(slot.start() + size);
     }

@@ -46,8 +46,8 @@ impl Module {
         LLVMAddGlobal(self, ty, name.as_ptr())
     }
 
-    pub fn add_alias(self, name: &CStr, global: Value) -> Value {
-        LLVMAddAlias2(self, global.value_type(), 0, global, name.as_ptr())
+    pub fn add_alias(self, name: &CStr, ty: Type, address: Value) -> Value {
+        LLVMAddAlias2(self, ty, 0, address, name.as_ptr())
     }
 
     /// A private constant, which may share its address with an equal one.

@@ -1,9 +1,11 @@
 //! Calls of library functions that have a contract.
 
+use crate::guards::{Conditions, Guards};
 use crate::runtime::Entry;
 use crate::unit::{Unit, after};
 use core::cell::RefCell;
-use memtether_contracts::{Argument, Class, Contract, File, Shape, Table};
+use memtether_abi::{Checks, layout};
+use memtether_contracts::{Argument, Class, Contract, Effect, File, Returns, Shape, Table};
 use memtether_llvm::{Linkage, Type, TypeKind, Value};
 use rustc_hash::FxHashMap;
 use std::ffi::{CStr, CString};
@@ -129,18 +131,47 @@ impl Unit {
         }
     }
 
-    pub fn check_call(&self, call: Value, contract: Contract<'static>, list: Value, owners: &[Option<Value>]) {
+    fn has_work_after(&self, contract: Contract) -> bool {
+        let opens = || {
+            matches!(contract.returns(), Returns::Opens { .. })
+                || contract.rules().any(|it| matches!(it.effect, Effect::Opens { .. }))
+        };
+        let is_followed = || self.checks.has(Checks::UNINIT) || contract.checks_after() || opens();
+        !contract.is_in_c_library() || contract.has_after() && is_followed()
+    }
+
+    pub fn check_call(
+        &self,
+        guards: &mut Guards,
+        call: Value,
+        contract: Contract<'static>,
+        list: Value,
+        owners: &[Option<Value>],
+    ) {
         let (constant, count) = (self.contract_constant(contract), self.number(call.arguments().len()));
-        self.list_arguments(list, call, owners);
-        if contract.rules().len() > 0 {
+        let (has_work_before, has_work_after) = (contract.rules().len() > 0, self.has_work_after(contract));
+        if has_work_before || has_work_after {
+            self.list_arguments(list, call, owners);
+        }
+        if has_work_before {
             self.ask(Entry::BeforeCall, &[constant, list, count]);
         }
-        let has_work_after = contract.has_after() || contract.fails().is_some() || !contract.is_in_c_library();
-        if has_work_after && !call.is_must_tail() {
-            self.before(after(call, call.block().function()));
-            self.locate(call.location());
-            let has_word = matches!(shape(call.ty()), Some(Shape::Integer | Shape::Pointer));
-            self.ask(Entry::AfterCall, &[constant, list, count, if has_word { call } else { self.number(0) }]);
+        if call.is_must_tail() || !has_work_after && contract.fails().is_none() {
+            return;
+        }
+        self.before(after(call, call.block().function()));
+        self.locate(call.location());
+        let result =
+            if matches!(shape(call.ty()), Some(Shape::Integer | Shape::Pointer)) { call } else { self.number(0) };
+        if has_work_after {
+            self.ask(Entry::AfterCall, &[constant, list, count, result]);
+        } else {
+            guards.add(Conditions::of(self, self.is_flag_set(layout::REPORTS_FAILURES)), || {
+                if !has_work_before {
+                    self.list_arguments(list, call, &[]);
+                }
+                self.ask(Entry::AfterCall, &[constant, list, count, result]);
+            });
         }
     }
 }

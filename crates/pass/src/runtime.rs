@@ -5,7 +5,7 @@ use core::cell::RefCell;
 use core::ffi::CStr;
 use memtether_abi::Id;
 use memtether_abi::layout::{self, GRANULE};
-use memtether_llvm::{Opcode, Place, Type, Value};
+use memtether_llvm::{Opcode, Place, Predicate, Type, Value};
 use rustc_hash::FxHashMap;
 
 /// LLVM's `preserve_allcc`. A slow path that keeps every register costs the fast path nothing.
@@ -225,6 +225,10 @@ impl Unit {
 
     pub fn runtime_variable(&self, ty: Type, address: usize) -> Value {
         self.read(ty, self.module.address(address))
+    }
+
+    pub fn is_flag_set(&self, address: usize) -> Value {
+        self.compare(self.runtime_variable(self.byte, address), Predicate::NotEqual, self.byte.zero())
     }
 
     /// The address of a field of the runtime's thread-local block.

@@ -148,6 +148,12 @@ impl Host for Compiled {
         }
     }
 
+    fn started(&self, options: &memtether_options::Options) -> bool {
+        // SAFETY: the page of variables has been reserved.
+        unsafe { (layout::REPORTS_FAILURES as *mut bool).write(options.failed_calls) };
+        true
+    }
+
     fn forked(&self) {
         races::forked();
     }

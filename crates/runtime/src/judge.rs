@@ -3,14 +3,15 @@
 //! The comparison also fails when the id is missing, or belongs to a block that the pointer only seemed to come from.
 
 use crate::strays::{self, Place};
-use crate::{shadow, thread};
+use crate::{shadow, thread, uninit};
 use memtether_abi::{Bytes, Id};
 use memtether_checker::block::{BadAccess, Block, read_record};
 use memtether_checker::descriptor::Descriptor;
 use memtether_checker::stacks::Caller;
 use memtether_checker::{pools, reporter};
-use memtether_finding::raw::{Access, Array, Event, RawFinding};
+use memtether_finding::raw::{Access, Array, Event, RawFinding, Use};
 use memtether_finding::{Kind, Segment};
+use memtether_native::faults;
 use memtether_sys::program;
 
 /// A pointer as compiled code knows it.
@@ -93,11 +94,13 @@ impl Pointer {
         if bytes.size > 0
             && let Err(owner) = self.block(bytes.size as usize).and_then(|_| self.avoids_poison(bytes.size as usize))
         {
-            report(
-                BadAccess { owner, address: self.address, size: bytes.size as usize, access: access(bytes.writes) },
-                caller,
-                |_| {},
-            );
+            let bad =
+                BadAccess { owner, address: self.address, size: bytes.size as usize, access: access(bytes.writes) };
+            if uninit::is_near_pattern(self.address) {
+                let origin = thread::with(|state| state.unwritten_pointer.take());
+                return faults::foresee(&bad, |_| uninit::entries::report(Use::Address, origin, caller));
+            }
+            report(bad, caller, |_| {});
         }
     }
 
@@ -124,7 +127,7 @@ pub fn access(writes: bool) -> Access {
 
 #[cold]
 pub fn report(bad: BadAccess, caller: Caller, add_detail: impl FnOnce(&mut RawFinding)) {
-    memtether_native::faults::foresee(&bad, |thread| {
+    faults::foresee(&bad, |thread| {
         reporter::report(thread, caller, bad.kind(), |finding| {
             bad.fill(finding);
             add_detail(finding);

@@ -19,8 +19,9 @@ use memtether_sys::{PAGE, process, program};
 
 /// How many slots the entry point tries before it asks `find_slot`.
 pub const QUICK_TRIES: usize = 24;
-const FIRST_ROW_BYTES: usize = 64 << 10;
-const FIRST_ROW_SLOTS: Range<usize> = 2..32;
+const LARGE_BYTES: usize = 64 << 10;
+/// Each lap of a ring stumbles over the slots that are taken, so small slots come in long rows.
+const FIRST_ROW_SLOTS: [usize; 12] = [192, 128, 96, 64, 32, 32, 32, 16, 8, 4, 2, 2];
 /// With more slots than this, those that `longjmp` abandons are found only when a ring is full.
 const MOST_SWEPT_AT_ONCE: usize = 2048;
 /// A ring this large may be full of the locals of fibers that were dropped half-way.
@@ -86,8 +87,7 @@ impl Ring {
     /// Doubles the ring, and gives the first new slot.
     fn grow(&self, class: usize) -> Id {
         let slot_size = locals::slot_size(class);
-        let count =
-            self.slots.get().max((FIRST_ROW_BYTES / slot_size).clamp(FIRST_ROW_SLOTS.start, FIRST_ROW_SLOTS.end));
+        let count = self.slots.get().max(FIRST_ROW_SLOTS[class.min(FIRST_ROW_SLOTS.len() - 1)]);
         // The page before each row keeps an underflow out of the row before it.
         let length = (count + 1) * slot_size + PAGE;
         let start = (Area::Locals.range().start + USED.fetch_add(length, Relaxed) + PAGE).next_multiple_of(slot_size);
@@ -174,7 +174,7 @@ impl Rings {
         caller: Caller,
     ) -> usize {
         let Some(class) = locals::class_of(size, alignment) else { memtether_native::faults::overflow(caller) };
-        if size > FIRST_ROW_BYTES {
+        if size > LARGE_BYTES {
             self.check_depth(size, caller);
         }
         let cursor = &thread::cursors()[class];

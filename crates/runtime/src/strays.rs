@@ -6,11 +6,12 @@
 //! false one, so its table is small and takes no lock.
 
 use crate::shadow::{self, ADDRESS_MASK};
+use crate::{thread, uninit::bits};
 use alloc::{collections::BTreeMap, collections::BTreeSet, vec::Vec};
 use core::ops::Range;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, AtomicUsize};
-use memtether_abi::{Id, layout::GRANULE, place};
+use memtether_abi::{Id, Origin, layout::GRANULE, place};
 use memtether_checker::descriptor::Descriptor;
 use memtether_sys::lock::{Lock, RawLock};
 use memtether_sys::program;
@@ -73,6 +74,9 @@ impl Place {
     /// Where the function with this frame got a pointer from.
     pub fn origin(code: usize, value: usize, frame: usize) -> Self {
         let slot = code & !(place::STALE as usize);
+        if value == bits::pattern() && slot as u64 >= place::FIRST_SLOT {
+            thread::with(|state| state.unwritten_pointer.set(Origin::at(slot)));
+        }
         if slot != code {
             return if is_marked(value) && peek(slot) == Some(value) { Self(slot) } else { Self::NONE };
         }

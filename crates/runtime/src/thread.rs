@@ -7,8 +7,8 @@ use alloc::{boxed::Box, vec::Vec};
 use core::arch::{asm, global_asm};
 use core::cell::Cell;
 use core::ops::{Deref, Range};
-use memtether_abi::Id;
 use memtether_abi::layout::{locals::CLASSES, thread as field};
+use memtether_abi::{Id, Origin};
 use memtether_checker::ranges;
 use memtether_native::thread as shared;
 
@@ -54,6 +54,8 @@ pub struct State {
     pub births: crate::uninit::exposure::Births,
     /// A block that a pointer seemed to belong to, and the block that it was last found to belong to.
     pub last_excuse: Cell<(Id, Id)>,
+    /// Where the last unwritten pointer that it looked up came from.
+    pub unwritten_pointer: Cell<Origin>,
     /// What its registered thread-local variables span.
     thread_locals: Cell<Vec<Range<usize>>>,
 }

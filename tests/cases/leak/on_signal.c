@@ -4,13 +4,15 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-__attribute__((noinline)) static void serve(void) {
+__attribute__((noinline)) static void serve(int frees) {
     char *request = malloc(100); //~ leak
-    if (!BAD) free(request);
+    if (frees) free(request);
 }
 
 int main(void) {
-    serve();
+    serve(!BAD);
+    // A stale word in the frame of a call that waits may hide the latest request.
+    serve(1);
     if (BAD) kill(getpid(), SIGUSR2), sleep(20);
     _exit(0);
 }

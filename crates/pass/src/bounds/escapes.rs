@@ -10,11 +10,10 @@ use crate::pointers::Transfer;
 use crate::runtime::Entry;
 use crate::unit::Unit;
 use memtether_abi::{layout, place};
-use memtether_llvm::{Place, Predicate, Value};
+use memtether_llvm::{Place, Value};
 
 pub fn doubt_strays(unit: &Unit, conditions: &mut Conditions) {
-    let flag = unit.runtime_variable(unit.byte, layout::STRAYS_ARE_AMBIGUOUS);
-    conditions.or(unit, unit.compare(flag, Predicate::NotEqual, unit.byte.zero()));
+    conditions.or(unit, unit.is_flag_set(layout::STRAYS_ARE_AMBIGUOUS));
 }
 
 struct Escape {

@@ -22,7 +22,7 @@ use compare::{Comparer, Doubt, Target};
 use core::ops::Range;
 use facts::Facts;
 use lanes::Span;
-use memtether_abi::{Bytes, Field, place};
+use memtether_abi::{Bytes, Checks, Field, place};
 use memtether_llvm::{Opcode, Predicate, Value};
 use owners::{Form, Owner, Owners, Point, Wanted};
 use rustc_hash::FxHashMap;
@@ -71,7 +71,7 @@ pub fn check(unit: &Unit, function: Value, cfg: &Cfg, locals: &Locals, globals: 
                 Need::Library(contract) => {
                     let owners: Vec<_> =
                         site.at.arguments().map(|argument| checker.argument_owner(argument, point)).collect();
-                    unit.check_call(site.at, *contract, list.expect("there is such a call"), &owners);
+                    unit.check_call(checker.guards, site.at, *contract, list.expect("there is such a call"), &owners);
                 }
             }
         }
@@ -174,7 +174,8 @@ impl Checker<'_, '_> {
             return None;
         }
         let is_near = self.is_just_above_base(target, bytes);
-        let is_address = is_near && is_access && target.owner.base() == Some(root(target.pointer));
+        let may_be_pattern = self.unit.checks.has(Checks::UNINIT) && root(target.pointer).is_instruction();
+        let is_address = is_near && is_access && !may_be_pattern && target.owner.base() == Some(root(target.pointer));
         let form =
             if is_near || self.base_was_accessed(target.owner, point, i64::MAX) { Form::Raw } else { Form::Resolved };
         Some(self.owners.id(self.guards, target.owner, point, Wanted { form, is_address }))

@@ -24,6 +24,13 @@ pub fn run(unit: &Unit) {
     }
     crate::annotations::rewrite_requests(unit);
     hide_allocation(unit);
+    // Clang adds it where UBSan and ASan meet.
+    let needless = unit.module.function(c"__asan_handle_no_return").into_iter().flat_map(Value::users);
+    needless
+        .filter(|it| it.opcode() == Opcode::Call && it.arguments().len() == 0)
+        .collect::<Vec<_>>()
+        .into_iter()
+        .for_each(|it| unit.erase(it));
     let functions = unit.functions();
     for &function in &functions {
         function.instructions().for_each(|instruction| note(unit, instruction));

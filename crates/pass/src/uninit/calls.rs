@@ -19,6 +19,7 @@ use std::ffi::CString;
 const OPERATORS: [&[u8]; 4] = [b"_Znw", b"_Zna", b"_Zdl", b"_Zda"];
 /// After one of these, the kernel may write to any memory at any time.
 const STARTING_THE_KERNEL: [&[u8]; 3] = [b"syscall", b"io_uring_queue_init", b"io_uring_setup"];
+const PROOF_LEAD: i64 = 16;
 const VA_LIST_SIZE: u64 = 24;
 
 pub fn can_hand_over(unit: &Unit, index: usize, ty: Type) -> bool {
@@ -38,7 +39,8 @@ pub fn announce_functions(unit: &Unit, functions: &[Value]) {
     for &function in functions {
         function.set_prefix(prefix);
         if let Some(name) = proof_name(function).filter(|_| function.linkage() == Linkage::External) {
-            unit.module.add_alias(&name, function).hide();
+            // At the function's own address, debuggers and profilers would show this name.
+            unit.module.add_alias(&name, unit.byte, unit.at_offset(function, -PROOF_LEAD)).hide();
         }
     }
 }
@@ -56,9 +58,10 @@ enum Callee {
 
 impl Callee {
     /// What a hand-over names it by.
-    fn identity(self) -> Option<Value> {
+    fn identity(self, unit: &Unit) -> Option<Value> {
         match self {
-            Self::Checked(identity) | Self::Declared(identity) | Self::Indirect(identity) => Some(identity),
+            Self::Checked(identity) | Self::Indirect(identity) => Some(identity),
+            Self::Declared(proof) => Some(unit.at_offset(proof, PROOF_LEAD)),
             Self::Library(_) | Self::Foreign => None,
         }
     }
@@ -116,7 +119,7 @@ impl Tracker<'_> {
         let ty = unit.shadow_type(value.ty()).expect("it is a suspect");
         let (index, function) = match self.function.parameters().position(|it| it == value) {
             Some(index) => (index, Some(self.function)),
-            None => (hand_over::RESULT, unit.callee_of(value).identity()),
+            None => (hand_over::RESULT, unit.callee_of(value).identity(unit)),
         };
         unit.before(before);
         let shadow = function.map_or(ty.zero(), |function| {
@@ -174,7 +177,7 @@ impl Tracker<'_> {
         unit.before_on_its_line(call);
         let name = call.callee().map_or(&[][..], Value::name);
         match callee {
-            Callee::Library(contract) => self.follow_library_call(call, contract),
+            Callee::Library(contract) => self.follow_library_call(guards, call, contract),
             _ if call.only_reads_memory() || OPERATORS.iter().any(|it| name.starts_with(it)) => {}
             Callee::Checked(_) => {}
             Callee::Declared(proof) => {
@@ -202,7 +205,7 @@ impl Tracker<'_> {
     fn pass_argument(&mut self, guards: &mut Guards, call: Value, callee: Callee, index: usize, argument: Value) {
         let unit = self.unit;
         let is_declared = index < call.call_type().parameter_count();
-        let receiver = callee.identity().filter(|_| is_declared && can_hand_over(unit, index, argument.ty()));
+        let receiver = callee.identity(unit).filter(|_| is_declared && can_hand_over(unit, index, argument.ty()));
         if argument.ty().is_pointer() {
             if let Some(function) = receiver.filter(|_| call.has(Place::Parameter(index), unit.attributes.by_value)) {
                 unit.before(call);
@@ -225,7 +228,7 @@ impl Tracker<'_> {
     }
 
     /// The checks of bounds have already held most calls to their contracts, which also keeps the bits.
-    fn follow_library_call(&mut self, call: Value, contract: Contract<'static>) {
+    fn follow_library_call(&mut self, guards: &mut Guards, call: Value, contract: Contract<'static>) {
         let unit = self.unit;
         if !contract.is_complete() || contract.keeps_a_pointer() || contract.may_call_back() {
             unit.note_foreign_writes(unit.number(1));
@@ -234,15 +237,20 @@ impl Tracker<'_> {
             let arguments: Vec<_> = [unit.contract_constant(contract)].into_iter().chain(call.arguments()).collect();
             unit.ask(Entry::FollowMemoryCall, &arguments);
         } else if !unit.checks_accesses_in(self.function) && !crate::bounds::releases(call) {
-            unit.check_call(call, contract, unit.argument_list(self.function, call.arguments().len()), &[]);
+            unit.check_call(guards, call, contract, unit.argument_list(self.function, call.arguments().len()), &[]);
         }
     }
 
     fn follow_intrinsic(&self, call: Value) {
         let (unit, Some(name)) = (self.unit, call.intrinsic()) else { return };
-        let is_hint =
-            [&b"va_end"[..], b"assume", b"prefetch", b"stack", b"invariant"].iter().any(|it| name.starts_with(it));
-        if name.starts_with(b"va_start") || name.starts_with(b"va_copy") {
+        let is_hint = [&b"va_end"[..], b"assume", b"stack", b"invariant"].iter().any(|it| name.starts_with(it));
+        if name.starts_with(b"prefetch") && call.operand(0).ty() == unit.pointer {
+            // The program expects to miss the cache there, and so would the test of the bits.
+            unit.before(call);
+            let arguments: Vec<_> =
+                [unit.bits_of(call.operand(0))].into_iter().chain(call.arguments().skip(1)).collect();
+            unit.call(call.called_value(), &arguments);
+        } else if name.starts_with(b"va_start") || name.starts_with(b"va_copy") {
             unit.before(after(call, self.function));
             unit.ask(Entry::MarkWritten, &[call.operand(0), unit.number(VA_LIST_SIZE)]);
         } else if !is_hint

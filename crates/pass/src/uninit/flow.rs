@@ -1,6 +1,7 @@
 //! Finds where a function uses values, and which of those could be unwritten.
 
 use super::rules;
+use super::window::Window;
 use crate::cfg::{BlockId, Cfg};
 use crate::locals::Locals;
 use crate::pointers::{Transfer, lifetime_marker, root};
@@ -102,8 +103,21 @@ impl<'a> Flow<'a> {
     pub fn phase(&self, pointer: Value, alignment: u64, at: Value) -> Option<u64> {
         let (base, offset) = self.unit.strip_constants(pointer);
         let known = self.phases.get(&base).filter(|(from, _)| self.cfg.dominates(*from, self.point(at).block));
-        let phase = if self.locals.moved.contains_key(&base) { Some(0) } else { known.map(|it| it.1) };
+        let phase = if self.is_private(base) { Some(0) } else { known.map(|it| it.1) };
         (alignment >= 8).then_some(0).or(phase.map(|phase| phase.wrapping_add(offset) as u64 % 8))
+    }
+
+    /// For a quick test of a load only. If a pointer is aligned on just some paths, a neighbour's bit is tested on the others.
+    pub fn with_likely_phase(&self, window: Window) -> Window {
+        let (base, offset) = self.unit.strip_constants(window.pointer);
+        let likely = self.phases.get(&base).map(|it| it.1.wrapping_add(offset) as u64 % 8);
+        Window { phase: window.phase.or(likely), ..window }
+    }
+
+    /// Whether it points into a local or a new block, which is aligned, and most likely unwritten and this thread's alone.
+    pub fn is_private(&self, pointer: Value) -> bool {
+        let base = self.unit.strip_constants(pointer).0;
+        self.locals.moved.contains_key(&base) || is_new_block(self.unit, base)
     }
 
     fn visit(&mut self, instruction: Value) {
@@ -225,6 +239,11 @@ impl<'a> Flow<'a> {
                 _ => super::calls::can_hand_over(unit, 0, value.ty()),
             }
     }
+}
+
+fn is_new_block(unit: &Unit, pointer: Value) -> bool {
+    let allocates = |it: Value| it.is_declaration() && [&b"malloc"[..], b"_Znwm", b"_Znam"].contains(&it.name());
+    unit.optimizes && pointer.callee().is_some_and(allocates)
 }
 
 pub fn is_programs_call(instruction: Value) -> bool {

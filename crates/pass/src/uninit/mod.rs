@@ -19,6 +19,7 @@ pub use tracker::Tracker;
 use crate::guards::Guards;
 use crate::pointers::Transfer;
 use crate::runtime::Entry;
+use memtether_abi::Usage;
 use memtether_llvm::Opcode;
 
 impl Tracker<'_> {
@@ -26,7 +27,14 @@ impl Tracker<'_> {
     pub fn check_uses(&mut self, guards: &mut Guards) {
         let unit = self.unit;
         for (at, value, usage) in core::mem::take(&mut self.flow.uses) {
-            self.if_doubtful(guards, value, at, |shadow, origin| {
+            // An access through the pattern fails its check of bounds, whose slow path then knows it for what it is.
+            let is_bounded =
+                usage == Usage::Address && !at.is_call() && unit.optimizes && unit.checks_accesses_in(self.function);
+            let mut recipe = self.recipe(guards, value, self.flow.point(at));
+            if is_bounded {
+                recipe.forget_loaded_pointers();
+            }
+            self.follow(guards, &recipe, value, at, |shadow, origin| {
                 unit.ask(
                     Entry::UseValue,
                     &[unit.is_any_set(shadow), origin, unit.number(usage as u64), unit.number(0)],

@@ -79,7 +79,7 @@ impl Tracker<'_> {
         let mut store = Store { at, window, offset, unwritten: 0, recipe: Recipe::default() };
         if let Some(value) = value {
             store.recipe = self.recipe(guards, value, self.flow.point(at));
-            self.fold_certain(guards, &mut store, value);
+            self.fold_certain(&mut store, value);
         }
         let is_near = |it: &Store| it.offset.abs_diff(offset) + it.window.size.max(access.size) <= WIDEST_RUN as u64;
         let can_join = |it: &Store| is_near(it) && it.recipe.is_empty();
@@ -91,11 +91,10 @@ impl Tracker<'_> {
     }
 
     /// What a marker leaves unwritten is known now.
-    fn fold_certain(&mut self, guards: &mut Guards, store: &mut Store, value: Value) {
+    fn fold_certain(&mut self, store: &mut Store, value: Value) {
         if !store.recipe.is_empty() && store.recipe.is_certain() {
-            let [origin, _] = self.scratch();
             self.unit.before(store.at);
-            if let Some(bytes) = whole_bytes(self.cook(guards, &store.recipe, value, origin), store.window) {
+            if let Some(bytes) = whole_bytes(self.cook(&store.recipe, value, None), store.window) {
                 (store.unwritten, store.recipe) = (bytes, Recipe::default());
             }
         }
@@ -114,7 +113,12 @@ impl Tracker<'_> {
                     (covered | window.all() << shift, unwritten & !(window.all() << shift) | own << shift);
             }
             let size = (u128::BITS - covered.leading_zeros()).into();
-            self.update(guards, Window { size, ..lowest.window }, covered, unwritten, latest.at);
+            // A pointer's zero bytes heal its word if the wrong bits are cleared, and threads seldom write pointers close together.
+            let is_pointer = |it: &Store| {
+                it.at.opcode() == Opcode::Store && it.at.operand(0).ty().is_pointer() && it.window.alignment >= 8
+            };
+            let is_private = lowest.window.is_private || plain.iter().all(is_pointer);
+            self.update(guards, Window { size, is_private, ..lowest.window }, covered, unwritten, latest.at);
         }
         if !last.recipe.is_empty() {
             let (value, window, [_, scratch]) = (last.at.operand(0), last.window, self.scratch());
@@ -129,7 +133,7 @@ impl Tracker<'_> {
     fn update(&self, guards: &mut Guards, window: Window, covered: u128, unwritten: u128, before: Value) {
         let unit = self.unit;
         unit.before(before);
-        if unwritten != 0 {
+        if unwritten != 0 || window.is_private {
             return window.update(unit, covered, unwritten);
         }
         // Testing first keeps pages untouched, and lines that threads share unwritten.

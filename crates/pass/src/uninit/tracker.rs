@@ -17,6 +17,8 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 /// How many instructions one slow path works through.
 const MOST_STEPS: usize = 12;
+/// Through how many phis a marker is looked for.
+const MARKER_DEPTH: u32 = 3;
 
 #[derive(Clone, Copy)]
 pub struct Held {
@@ -51,6 +53,12 @@ impl Recipe {
     /// Whether nothing is left to find out at run time.
     pub fn is_certain(&self) -> bool {
         self.leaves.iter().all(|(_, leaf)| matches!(leaf, Leaf::Marker(_)))
+    }
+
+    /// Those that may be a variable's first value stay, since only this check can name the variable.
+    pub fn forget_loaded_pointers(&mut self) {
+        self.leaves
+            .retain(|&(value, leaf)| !matches!(leaf, Leaf::Pointer) || marker_behind(value, MARKER_DEPTH).is_some());
     }
 
     pub fn reads(&self, pointer: Value, size: u64) -> bool {
@@ -99,7 +107,13 @@ impl<'a> Tracker<'a> {
     }
 
     pub(super) fn window(&self, pointer: Value, size: u64, alignment: u64, at: Value) -> Window {
-        Window { pointer, size, alignment, phase: self.flow.phase(pointer, alignment, at) }
+        Window {
+            pointer,
+            size,
+            alignment,
+            phase: self.flow.phase(pointer, alignment, at),
+            is_private: self.flow.is_private(pointer),
+        }
     }
 
     /// Builds `slow` before an instruction, for when the value may be unwritten. It is given the shadow and the origin.
@@ -128,8 +142,15 @@ impl<'a> Tracker<'a> {
         let (unit, [origin, _]) = (self.unit, self.scratch());
         unit.before_on_its_line(at);
         guards.add_nested(self.doubts(recipe), |guards| {
-            let shadow = self.cook(guards, recipe, value, origin);
-            slow(shadow, unit.read(unit.word, origin));
+            let is_real = self.exact_doubt(recipe);
+            let finish = || {
+                let shadow = self.cook(recipe, value, Some(origin));
+                slow(shadow, unit.read(unit.word, origin));
+            };
+            match is_real {
+                Some(is_real) => guards.add(Conditions::of(unit, is_real), finish),
+                None => finish(),
+            }
         });
     }
 
@@ -153,8 +174,11 @@ impl<'a> Tracker<'a> {
         match recipe.leaves[..] {
             [] => zero,
             [(leaf, Leaf::Held(held))] if leaf == value && held.origin == origin => held.shadow,
-            _ if recipe.is_certain() => self.cook(guards, recipe, value, origin),
-            _ => guards.choose_nested(self.doubts(recipe), zero, |guards| self.cook(guards, recipe, value, origin)),
+            _ if recipe.is_certain() => self.cook(recipe, value, Some(origin)),
+            _ => guards.choose_nested(self.doubts(recipe), zero, |guards| match self.exact_doubt(recipe) {
+                Some(is_real) => guards.choose(is_real, zero, || self.cook(recipe, value, Some(origin))),
+                None => self.cook(recipe, value, Some(origin)),
+            }),
         }
     }
 
@@ -278,33 +302,53 @@ impl<'a> Tracker<'a> {
         unit.compare(unit.to_word(pointer), Predicate::Equal, unit.runtime_variable(unit.word, layout::PATTERN))
     }
 
+    fn doubt(&self, value: Value, leaf: Leaf) -> Value {
+        let unit = self.unit;
+        match leaf {
+            Leaf::Memory(window) => window.doubt(unit, window.all()),
+            Leaf::Held(held) => unit.is_any_set(held.shadow),
+            Leaf::Pointer => self.is_pattern(value),
+            Leaf::Marker(_) => unit.bit.all_ones(),
+        }
+    }
+
     fn doubts(&self, recipe: &Recipe) -> Conditions {
-        let (unit, mut conditions) = (self.unit, Conditions::default());
+        let mut conditions = Conditions::default();
         for &(value, leaf) in &recipe.leaves {
             let doubt = match leaf {
-                Leaf::Memory(window) => window.doubt(unit, window.all()),
-                Leaf::Held(held) => unit.is_any_set(held.shadow),
-                Leaf::Pointer => self.is_pattern(value),
-                Leaf::Marker(_) => unit.bit.all_ones(),
+                Leaf::Memory(window) => self.doubt(value, Leaf::Memory(self.flow.with_likely_phase(window))),
+                _ => self.doubt(value, leaf),
             };
-            conditions.or(unit, doubt);
+            conditions.or(self.unit, doubt);
         }
         conditions
     }
 
+    /// Builds a second test, if the first also holds for padding next to a value.
+    fn exact_doubt(&self, recipe: &Recipe) -> Option<Value> {
+        let unit = self.unit;
+        let is_rough = |leaf: Leaf| matches!(leaf, Leaf::Memory(it) if self.flow.with_likely_phase(it).phase.is_none());
+        let exact = |&(value, leaf): &(Value, Leaf)| match leaf {
+            Leaf::Memory(window) => unit.is_any_set(window.unwritten(unit)),
+            _ => self.doubt(value, leaf),
+        };
+        let is_needed = recipe.leaves.iter().any(|it| is_rough(it.1));
+        is_needed.then(|| recipe.leaves.iter().map(exact).reduce(|all, it| unit.or(all, it)))?
+    }
+
     /// Builds the shadow itself, and puts the origin of some unwritten leaf in a slot.
-    pub(super) fn cook(&mut self, guards: &mut Guards, recipe: &Recipe, value: Value, origin: Value) -> Value {
+    pub(super) fn cook(&mut self, recipe: &Recipe, value: Value, origin: Option<Value>) -> Value {
         let (unit, mut shadows) = (self.unit, FxHashMap::default());
         for &(leaf_value, leaf) in &recipe.leaves {
             let (shadow, source) = match leaf {
-                Leaf::Memory(window) => (self.examine(guards, leaf_value, window, origin), None),
+                Leaf::Memory(window) => (self.examine(leaf_value, window, origin.expect("it is asked for")), None),
                 Leaf::Held(held) => (held.shadow, Some(unit.read(unit.word, held.origin))),
                 Leaf::Pointer => {
                     (unit.resize_signed(self.is_pattern(leaf_value), unit.word), Some(self.pointer_origin(leaf_value)))
                 }
                 Leaf::Marker(record) => (unit.word.all_ones(), Some(self.variable_origin(record))),
             };
-            if let Some(source) = source {
+            if let Some((source, origin)) = source.zip(origin) {
                 let kept = (!shadows.is_empty()).then(|| unit.read(unit.word, origin));
                 unit.write(kept.map_or(source, |kept| unit.select(unit.is_any_set(shadow), source, kept)), origin);
             }
@@ -316,26 +360,19 @@ impl<'a> Tracker<'a> {
                 shadows.insert(step, shadow);
             }
         }
-        shadows[&value]
+        shadows.get(&value).copied().unwrap_or_else(|| unit.shadow_type(value.ty()).expect("it is followed").zero())
     }
 
     /// Asks the runtime for a load's shadow. It goes by the loaded value too, since foreign code leaves the bits as they were.
-    fn examine(&mut self, guards: &mut Guards, load: Value, window: Window, origin: Value) -> Value {
+    fn examine(&mut self, load: Value, window: Window, origin: Value) -> Value {
         let (unit, [_, scratch]) = (self.unit, self.scratch());
         let ty = unit.shadow_type(load.ty()).expect("it is a suspect");
         let is_bool = ty == unit.byte && load.users().any(|it| it.opcode() == Opcode::Trunc && it.ty() == unit.bit);
-        let ask = || {
-            unit.ask(
-                Entry::ExamineLoad,
-                &[window.pointer, unit.number(window.size), unit.number(is_bool), scratch, origin],
-            );
-            unit.read(ty, scratch).aligned(8)
-        };
-        if window.phase.is_some() {
-            ask()
-        } else {
-            guards.choose(unit.is_any_set(window.unwritten(unit)), ty.zero(), ask)
-        }
+        unit.ask(
+            Entry::ExamineLoad,
+            &[window.pointer, unit.number(window.size), unit.number(is_bool), scratch, origin],
+        );
+        unit.read(ty, scratch).aligned(8)
     }
 
     fn variable_origin(&self, record: Value) -> Value {
@@ -350,7 +387,7 @@ impl<'a> Tracker<'a> {
                 unit.read(unit.word, self.companion(pointer.operand(0)).origin)
             }
             Opcode::Load if pointer.operand(0).ty().is_pointer() => unit.disguise(pointer.operand(0)),
-            _ => marker_behind(pointer, 3).map_or(unit.number(0), |record| self.variable_origin(record)),
+            _ => marker_behind(pointer, MARKER_DEPTH).map_or(unit.number(0), |record| self.variable_origin(record)),
         }
     }
 }

@@ -15,6 +15,8 @@ pub struct Window {
     pub alignment: u64,
     /// How far into an aligned word the pointer is, if that is known now.
     pub phase: Option<u64>,
+    /// Its bits can be changed with no test first, and its phase is certain.
+    pub is_private: bool,
 }
 
 impl Window {
@@ -32,12 +34,8 @@ impl Window {
         unit.module.integer(self.reach().next_power_of_two().max(8))
     }
 
-    fn address(self, unit: &Unit) -> Value {
-        unit.in_table(layout::UNWRITTEN, unit.lshr(unit.to_word(self.pointer), unit.number(3)))
-    }
-
     fn read(self, unit: &Unit) -> Value {
-        unit.read(self.ty(unit), self.address(unit)).aligned(1)
+        unit.read(self.ty(unit), unit.bits_of(self.pointer)).aligned(1)
     }
 
     /// Builds `bytes`, which has a bit for each, as it lies in the window.
@@ -67,11 +65,15 @@ impl Window {
 
     /// Makes the bytes `covered` written, apart from those that are `unwritten`.
     pub fn update(self, unit: &Unit, covered: u128, unwritten: u128) {
+        if self.phase == Some(0) && covered.count_ones() == self.ty(unit).integer_bits().unwrap_or(0) && self.is_private
+        {
+            return self.write(unit, self.ty(unit).wide_constant(unwritten));
+        }
         let kept = unit.and(self.read(unit), unit.xor(self.mask(unit, covered), self.ty(unit).all_ones()));
         self.write(unit, if unwritten == 0 { kept } else { unit.or(kept, self.mask(unit, unwritten)) });
         // A pointer that breaks its promise has had the wrong bits cleared, which is no worse than a foreign write.
         let promised = if self.phase.is_some() { 8 } else { self.alignment.min(8) };
-        if promised > 1 {
+        if promised > 1 && !self.is_private {
             let start = unit.plus(unit.to_word(self.pointer), -(self.phase.unwrap_or(0) as i64));
             unit.note_foreign_writes(unit.and(start, unit.number(promised - 1)));
         }
@@ -83,11 +85,16 @@ impl Window {
     }
 
     fn write(self, unit: &Unit, bits: Value) {
-        unit.write(bits, self.address(unit)).aligned(1);
+        unit.write(bits, unit.bits_of(self.pointer)).aligned(1);
     }
 }
 
 impl Unit {
+    /// The address of the bits of the word around a pointer.
+    pub(super) fn bits_of(&self, pointer: Value) -> Value {
+        self.in_table(layout::UNWRITTEN, self.lshr(self.to_word(pointer), self.number(3)))
+    }
+
     /// Unless `count` is zero, says that memory may have been written with no change to its bits.
     pub fn note_foreign_writes(&self, count: Value) {
         let era = self.thread_field(thread::ERA);

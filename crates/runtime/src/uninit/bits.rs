@@ -3,6 +3,7 @@
 //! Invariant: the bits of every address lie in memory that we reserved. Threads may race on a byte of bits, which can
 //! leave one set for memory that was written. So can foreign code, and so a set bit is only ever a suspicion.
 
+use core::arch::x86_64::__m128i;
 use core::ops::Range;
 use core::sync::atomic::{AtomicU8, AtomicUsize, Ordering::Relaxed};
 use memtether_abi::layout::{self, ADDRESS_MASK, GRANULE};
@@ -11,6 +12,7 @@ use memtether_sys::program;
 pub const WORD: usize = 8;
 /// How much of a block is made unwritten. More would commit memory that the program may never touch.
 pub const MOST_TRACKED: usize = 64 << 20;
+pub const MOST_BY_GRANULES: usize = 512;
 
 #[inline]
 pub fn pattern() -> usize {
@@ -126,6 +128,27 @@ pub fn copy(to: usize, source: usize, size: usize) {
         return unsafe { (to as *mut u8).copy_from(source as *const u8, words.len() - 2) };
     }
     if to < source { words.for_each(copy_word) } else { words.rev().for_each(copy_word) }
+}
+
+/// A quicker [`make_unwritten`], which also fills the rest of the granule that the range ends in.
+///
+/// # Safety
+/// The range must start on a granule, and nothing may need the contents of the granules that it reaches into.
+#[inline(always)]
+pub unsafe fn make_block_unwritten(range: Range<usize>) {
+    let (pattern, mut at, last) = ([pattern(); 2], range.start, range.end / GRANULE * GRANULE);
+    // SAFETY: the caller's promise, and the module's invariant. Volatile, as a call of `memset` would cost more.
+    let fill = |granule: usize, bits: u16| unsafe {
+        (granule as *mut __m128i).write_volatile(core::mem::transmute::<[usize; 2], __m128i>(pattern));
+        (location(granule) as *mut u16).write_volatile(bits);
+    };
+    while at < last {
+        fill(at, u16::MAX);
+        at += GRANULE;
+    }
+    if last < range.end {
+        fill(last, (1 << (range.end % GRANULE)) - 1);
+    }
 }
 
 /// Fills bytes with the pattern, and sets their bits.

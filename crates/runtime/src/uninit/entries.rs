@@ -14,7 +14,7 @@ use memtether_native::caller;
 /// Where a stored value is in the scratch, after its shadow.
 const VALUE_OFFSET: usize = 64;
 
-fn report(usage: Use, origin: Origin, caller: Caller) {
+pub fn report(usage: Use, origin: Origin, caller: Caller) {
     thread::with(|state| {
         reporter::report(&state.checker, caller, Kind::Uninitialized, |finding| {
             (finding.event, finding.block) = (Event::Unwritten(usage), origins::describe(origin));

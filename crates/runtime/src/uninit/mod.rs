@@ -14,7 +14,7 @@ use core::ops::Range;
 use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use memtether_abi::Origin;
 use memtether_abi::layout::{GRANULE, copies};
-use memtether_checker::heap::Slot;
+use memtether_checker::{fences, heap::Slot};
 use memtether_native::readable;
 use memtether_sys::{PAGE, program};
 
@@ -37,6 +37,11 @@ fn position_in_pattern(byte: u8) -> Option<usize> {
 pub fn is_from_pattern(value: u128, is_bool: bool) -> bool {
     let mask = if is_bool { 0xff } else { (1 << (8 * CONVINCING)) - 1 };
     (0..WORD as u32).any(|bytes| (bits::pattern().rotate_right(8 * bytes) ^ value as usize) & mask == 0)
+}
+
+/// Whether an address is a short way from a pointer that was never written.
+pub fn is_near_pattern(address: usize) -> bool {
+    address.abs_diff(bits::pattern()) >> 40 == 0
 }
 
 /// What an aligned word's contents say of its suspect bytes.
@@ -210,6 +215,11 @@ pub fn begin_block(slot: Slot, kept: usize, is_zeroed: bool) {
     let fresh = slot.start() + kept..slot.bytes().end;
     if is_zeroed {
         return bits::clear(fresh.start..fresh.end.min(fresh.start + bits::MOST_TRACKED));
+    }
+    if kept == 0 && fresh.len() <= bits::MOST_BY_GRANULES {
+        // SAFETY: the block is this thread's alone as yet, starts on a granule and has a gap after it.
+        unsafe { bits::make_block_unwritten(fresh.clone()) };
+        return fences::move_to(slot, fresh.len());
     }
     // SAFETY: the block is this thread's alone as yet.
     unsafe { bits::make_unwritten(fresh.start..fresh.end.min(slot.start() + bits::MOST_TRACKED).max(fresh.start)) };
