@@ -141,10 +141,8 @@ impl Rewriter<'_> {
         unit.before(branch);
         let own = |value: Value| if value.is_instruction() { unit.mark(value, unit.marks.unchecked) } else { value };
         let lowest = if step.variables.is_empty() { step.constant.min(0).unsigned_abs() } else { 0 };
-        let mut passes = own(unit.compare(base, Predicate::Above, unit.module.address(lowest as usize)));
-        if !step.variables.is_empty() {
-            passes = own(unit.or(passes, own(unit.compare(unit.distance(&step), Predicate::Equal, unit.number(0)))));
-        }
+        // The runtime lets null pass if nothing was added to it.
+        let passes = own(unit.compare(base, Predicate::Above, unit.module.address(lowest as usize)));
         self.replace_condition(branch, passes);
         true
     }

@@ -202,11 +202,11 @@ impl<'a> Tracker<'a> {
             {
                 self.memory_leaf(value)
             }
-            // The pieces of a marker and the steps of an address are free to carry.
+            // The steps of an address, and those with one input, are free to carry.
             opcode
                 if is_derived
                     && recipe.seen.len() <= MOST_STEPS
-                    && (self.flow.is_in_block_of(value, at) || opcode == Opcode::Gep || is_piece_of_marker(value)) =>
+                    && (self.flow.is_in_block_of(value, at) || opcode == Opcode::Gep || is_unary(value)) =>
             {
                 return self.gather_step(guards, recipe, value, at);
             }
@@ -399,13 +399,13 @@ fn marker_behind(pointer: Value, depth: u32) -> Option<Value> {
     }
 }
 
-/// Whether a value is made from a marker and constants alone.
-fn is_piece_of_marker(value: Value) -> bool {
-    let is_step =
-        |it: &Value| it.is_instruction() && !it.is_call() && !matches!(it.opcode(), Opcode::Phi | Opcode::Load);
-    let only_input = |it: &Value| {
-        let mut inputs = is_step(it).then(|| it.operands().filter(|operand| !operand.is_constant()))?;
-        inputs.next().filter(|_| inputs.next().is_none())
-    };
-    core::iter::successors(Some(value), only_input).take(5).any(|it| Entry::Unwritten.is_called_by(it))
+/// Whether its rule needs nothing but the shadow of one operand.
+fn is_unary(value: Value) -> bool {
+    let has_constant = || value.operand(1).is_constant();
+    match value.opcode() {
+        Opcode::Trunc | Opcode::ZExt | Opcode::SExt | Opcode::BitCast | Opcode::ExtractValue => true,
+        Opcode::Add | Opcode::Xor | Opcode::And | Opcode::Or | Opcode::Mul => has_constant(),
+        Opcode::Shl | Opcode::LShr | Opcode::AShr => has_constant(),
+        _ => false,
+    }
 }

@@ -46,6 +46,9 @@ fn is_out_of_bounds(address: usize) -> bool {
 fn report_operation(record: usize, values: [u128; 3], caller: Caller) {
     // SAFETY: the check is the first byte after the length.
     let is = |check: Check| unsafe { *(record as *const u8).add(2) } == check as u8;
+    if is(Check::PointerOverflow) && values[..2] == [0, 0] {
+        return;
+    }
     // What an unwritten value would do is down to our pattern. Its use is a finding of its own.
     let is_unwritten = |&value: &u128| uninit::is_from_pattern(value, is(Check::InvalidValue) && value <= 0xff);
     if host::checks().has(Checks::UNINIT) && values.iter().any(is_unwritten) {
