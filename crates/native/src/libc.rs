@@ -18,6 +18,7 @@ unsafe extern "C" {
         child: extern "C" fn(),
         module: usize,
     ) -> c_int;
+    pub safe fn __cxa_at_quick_exit(function: extern "C" fn(), module: usize) -> c_int;
     pub safe fn on_exit(function: extern "C" fn(c_int, *mut c_void), argument: usize) -> c_int;
     pub safe fn exit(status: c_int) -> !;
     pub safe fn signal(number: c_int, handler: extern "C" fn(c_int)) -> usize;

@@ -66,6 +66,7 @@ pub extern "C" fn start() {
     limits::start();
     libc::__register_atfork(before_fork, after_fork, in_forked_child, 0);
     libc::on_exit(finish, 0);
+    libc::__cxa_at_quick_exit(crate::replaced::process::finish_quickly, 0);
     crate::leaks::start();
     let sample = libc::sample_block();
     let watches_heap = heap::slot_at(sample).is_some();

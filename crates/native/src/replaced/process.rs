@@ -3,6 +3,7 @@
 use crate::{libc, thread};
 use alloc::boxed::Box;
 use core::ffi::c_int;
+use core::sync::atomic::{AtomicI32, Ordering::Relaxed};
 use memtether_checker::leaks;
 use memtether_sys::{process, threads};
 
@@ -39,7 +40,21 @@ fn leave(status: c_int) -> ! {
     process::exit(crate::start::close_abruptly(status).unwrap_or(status))
 }
 
+static QUICK_STATUS: AtomicI32 = AtomicI32::new(0);
+
+/// Registered before the program's own handlers of `quick_exit`, and so run after them.
+pub extern "C" fn finish_quickly() {
+    if let Some(status) = crate::start::close_abruptly(QUICK_STATUS.load(Relaxed)) {
+        process::exit(status);
+    }
+}
+
 replace! {
+    fn quick_exit(status: c_int) -> ! {
+        QUICK_STATUS.store(status, Relaxed);
+        original!("quick_exit" as extern "C" fn(c_int) -> !)(status)
+    }
+
     fn pthread_create(handle: usize, attributes: usize, function: usize, argument: usize) -> c_int {
         type Create = extern "C" fn(usize, usize, extern "C" fn(*mut Start), *mut Start) -> c_int;
         let start = Box::into_raw(Box::new(Start { function, argument }));
