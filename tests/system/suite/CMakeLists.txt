@@ -1,0 +1,7 @@
+cmake_minimum_required(VERSION 3.16)
+project(suite C)
+include(CTest)
+add_executable(faults faults.c)
+add_test(NAME clean COMMAND faults none)
+add_test(NAME faulty COMMAND faults write,read,branch,twice,leak)
+add_test(NAME untidy COMMAND faults keep)

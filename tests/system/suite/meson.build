@@ -1,0 +1,4 @@
+project('suite', 'c')
+faults = executable('faults', 'faults.c')
+test('clean', faults, args: 'none')
+test('faulty', faults, args: 'write')
