@@ -54,6 +54,18 @@ const PROBES: &[Probe] = &[
         advice: "",
     },
     Probe {
+        name: "run --light starts one",
+        is_built: cfg!(feature = "light"),
+        run: |at| memtether(at, &["run", "--light", "--", "true"]),
+        advice: "",
+    },
+    Probe {
+        name: "valgrind takes Valgrind's flags",
+        is_built: cfg!(feature = "run"),
+        run: |at| memtether(at, &["valgrind", "--leak-check=full", "--log-file=log", "true"]),
+        advice: "It also reads `VALGRIND_OPTS` and `~/.valgrindrc`.",
+    },
+    Probe {
         name: "prove reads a C file",
         is_built: cfg!(feature = "prove"),
         run: |at| with_source(at, "int first(const int *row) { return row[0]; }\n", &["prove"]),
@@ -89,6 +101,9 @@ pub fn main(arguments: Vec<OsString>) -> Result<ExitCode> {
             }
         };
         _ = crate::help::print(&verdict)?;
+    }
+    if output_of(Command::new("gdb").arg("--version"), &directory).is_err() {
+        _ = crate::help::print("absent  gdb, which only `gdb=yes` needs; install the package gdb\n")?;
     }
     fs::remove_dir_all(directory)?;
     Ok(status)

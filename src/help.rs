@@ -31,8 +31,16 @@ These are flags of `memtether run`. A program built by `memtether cc` reads the 
 without the dashes, from the environment: MEMTETHER_OPTIONS=\"json=out.json halt-on-error=yes\".
 ";
 
+const FIRST_STEPS: &str = "\
+If you can rebuild it:   make CC=memtether-cc CXX=memtether-c++ && ./program
+If you cannot:           memtether run ./program
+In place of valgrind:    memtether-valgrind --leak-check=full ./program
+
+`memtether help COMMAND` explains a command.
+";
+
 fn overview() -> String {
     let commands: String =
         crate::listed_commands().map(|command| format!("  {:<13}{}\n", command.name, command.summary)).collect();
-    format!("{}.\n\nUsage: memtether COMMAND [ARGUMENTS]\n\nCommands:\n{commands}", env!("CARGO_PKG_DESCRIPTION"))
+    format!("{}.\n\nUsage: memtether COMMAND [ARGUMENTS]\n\nCommands:\n{commands}\n{FIRST_STEPS}", env!("CARGO_PKG_DESCRIPTION"))
 }

@@ -125,6 +125,7 @@ impl Reader {
     fn note_flag(&mut self, flag: &str) {
         self.stops_early |= listed(NO_FINAL_LINK, flag);
         self.is_static |= matches!(flag, "-static" | "--static" | "-static-pie");
+        self.selection.keeps_clangs_runtime |= flag.starts_with("-fsanitize-coverage=");
         self.lacks_rtti = flag == "-fno-rtti" || self.lacks_rtti && flag != "-frtti";
         self.has_linker_input |= flag.starts_with("-l") || flag.starts_with("-Wl,") || flag == "-Xlinker";
         if listed(TAKE_A_VALUE, flag) {

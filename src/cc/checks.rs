@@ -86,6 +86,7 @@ pub struct Selection {
     pub parts: Vec<String>,
     /// Clang is to link the runtime of a sanitizer of its own.
     pub keeps_clangs_runtime: bool,
+    pub links_libfuzzer: bool,
 }
 
 impl Selection {
@@ -115,13 +116,15 @@ impl Selection {
             self.removed.0 &= !checks.0;
             self.parts.extend(EXTRA_PARTS.iter().any(|it| name.starts_with(it)).then(|| format!("-fsanitize={name}")));
         }
-        self.keeps_clangs_runtime |= kept.iter().any(|name| ["fuzzer", "safe-stack"].contains(name));
+        self.keeps_clangs_runtime |= kept.iter().any(|name| ["fuzzer-no-link", "safe-stack"].contains(name));
+        self.links_libfuzzer |= kept.contains(&"fuzzer");
         Ok(kept)
     }
 
     /// `-fno-sanitize=LIST`.
     pub fn unsanitize(&mut self, list: &str) {
         for name in list.split(',') {
+            self.links_libfuzzer &= !["fuzzer", "all"].contains(&name);
             self.removed.0 |= if name == "all" { Checks::ALL } else { standing_in_for(name).unwrap_or_default() }.0;
             self.parts
                 .extend((name != "all" && standing_in_for(name).is_none()).then(|| format!("-fno-sanitize={name}")));

@@ -30,6 +30,16 @@ pub fn flags(linkage: Linkage, checks: Checks, clang: &Clang, data: &Path) -> Re
     Ok(flags.into_iter().flat_map(|flag| ["-Xlinker".into(), flag]).collect())
 }
 
+/// Clang would add UBSan's runtime to libFuzzer, which would then call that one's hooks and not ours.
+pub fn libfuzzer(clang: &Clang) -> Result<Vec<OsString>> {
+    let builtins = output_of(clang.command().args(["--rtlib=compiler-rt", "-print-libgcc-file-name"]))?;
+    let (before, after) = builtins.trim_end().rsplit_once("builtins").context("clang names no runtime library")?;
+    let [fuzzer, interceptors] = ["fuzzer", "fuzzer_interceptors"].map(|name| format!("{before}{name}{after}"));
+    let linked = ["--whole-archive", &fuzzer, &interceptors, "--no-whole-archive", "-lstdc++", "-lm"];
+    let linked = linked.into_iter().flat_map(|flag| ["-Xlinker", flag]);
+    Ok(["-fno-sanitize-link-runtime"].into_iter().chain(linked).map(OsString::from).collect())
+}
+
 fn dynamic(data: &Path, first: Option<PathBuf>) -> Result<Vec<OsString>> {
     ensure!(
         !data.as_os_str().as_bytes().contains(&b':'),

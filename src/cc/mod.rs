@@ -72,6 +72,9 @@ fn drive(mode: &str, arguments: Vec<OsString>) -> Result<ExitCode> {
     }
     if let Some(linkage) = request.linkage {
         before.extend(link::flags(linkage, request.checks, &clang, &data)?);
+        if request.selection.links_libfuzzer && !request.flags.contains(&"-shared".into()) {
+            after.extend(link::libfuzzer(&clang)?);
+        }
     }
     command.args(maybe_unused(before)).args(request.flags).args(maybe_unused(after)).args(request.operands);
     Err(command.exec()).with_context(|| format!("cannot start {clang}"))

@@ -10,6 +10,7 @@ use alloc::{ffi::CString, format, string::String, vec::Vec};
 use core::arch::naked_asm;
 use core::ffi::CStr;
 use core::fmt::Write;
+use memtether_finding::raw::Question;
 use memtether_sys::file::{File, Stderr};
 use memtether_sys::syscall::syscall;
 use memtether_sys::{Errno, linux, mutex::Mutex, once::Once, process, stack, threads};
@@ -29,13 +30,9 @@ pub static TRANSLATED: Once<fn(Caller) -> Registers> = Once::new();
 /// For gdb: `describe ADDRESS`, or `call (void)memtether_describe(ADDRESS)`.
 #[unsafe(no_mangle)]
 pub extern "C" fn memtether_describe(address: usize) {
-    stack::on_spare(|| {
-        let known = || Block::at(address).filter(Block::was_ever_used).map(|block| block.describe());
-        reporter::send_description(
-            address,
-            pools::piece_at(address).or_else(known).or_else(|| engine().variable_at(address)),
-        );
-    });
+    let known = || Block::at(address).filter(Block::was_ever_used).map(|block| block.describe());
+    let block = || pools::piece_at(address).or_else(known).or_else(|| engine().variable_at(address));
+    let _ = Stderr.write_str(&reporter::ask(|| Question::Address(address as u64, block())));
 }
 
 pub(crate) fn stop(caller: Caller, environment: &[CString]) {

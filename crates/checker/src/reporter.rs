@@ -7,11 +7,11 @@ use core::fmt::Write;
 use core::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
 use memtether_finding::Kind;
 use memtether_finding::heap::HeapProfile;
-use memtether_finding::raw::{Event, RawFinding, Reply, Request};
+use memtether_finding::raw::{Event, Question, RawFinding, Reply, Request};
 use memtether_options::Options;
 use memtether_sys::file::{self, File, Stderr};
 use memtether_sys::lock::{Lock, RawLock};
-use memtether_sys::{Errno, once::Once, process, stack};
+use memtether_sys::{Errno, linux, once::Once, process, stack};
 
 /// Library code and helpers have many callers, so a repeat has this many frames in common.
 const FRAMES_OF_A_PLACE: usize = 4;
@@ -24,6 +24,9 @@ static SEEN: [AtomicU64; PLACES] = [const { AtomicU64::new(0) }; PLACES];
 static REPORTED: AtomicU32 = AtomicU32::new(0);
 /// The process that sent findings. A child made without our `fork` handlers must not take them for its own.
 static SENDER: AtomicU32 = AtomicU32::new(0);
+
+/// Called as a process that has had findings ends. libFuzzer saves its input there.
+pub static DEATH_CALLBACK: Lock<Option<extern "C" fn()>> = Lock::new(None);
 
 pub(crate) fn lock() -> &'static RawLock {
     MEMORY.raw()
@@ -79,7 +82,7 @@ pub fn report(thread: &Thread, caller: Caller, kind: Kind, fill: impl FnOnce(&mu
     if let Some(setup) = SETUP.get().filter(|setup| is_news && setup.options.gdb) {
         debugger::stop(caller, &setup.environment);
     }
-    if has_findings() && options().is_some_and(|options| options.halt_on_error) {
+    if has_findings() && options().is_some_and(Options::halts) {
         process::exit(close(0).unwrap_or(1));
     }
 }
@@ -100,7 +103,7 @@ fn is_new(place: u64) -> bool {
 pub fn send(findings: Vec<RawFinding>) -> u32 {
     let unsent = findings.clone();
     SENDER.store(process::id(), Relaxed);
-    let reported = exchange(Request { findings, ..Request::default() }).unwrap_or_else(|failure| {
+    let reported = exchange(Request { findings, ..Request::default() }).map(|reply| reply.reported).unwrap_or_else(|failure| {
         print_plainly(&unsent, failure);
         unsent.len() as u32
     });
@@ -141,8 +144,10 @@ pub fn remark(text: &str) {
     notice(&alloc::format!("request {}: {text}", COUNT.fetch_add(1, Relaxed)));
 }
 
-pub(crate) fn send_description(address: usize, block: Option<memtether_finding::raw::Block>) {
-    let _ = exchange(Request { description: Some((address as u64, block)), ..Request::default() });
+/// The answer is empty if the reporter cannot be run.
+pub fn ask(question: impl FnOnce() -> Question) -> String {
+    let reply = stack::on_spare(|| exchange(Request { question: Some(question()), ..Request::default() }));
+    reply.map(|reply| reply.answer).unwrap_or_default()
 }
 
 /// How many findings the process has had.
@@ -169,6 +174,13 @@ pub fn close(own_status: i32) -> Option<i32> {
     if SENDER.load(Relaxed) != 0 && SENDER.compare_exchange(process::id(), 0, Relaxed, Relaxed).is_ok() {
         let _ = stack::on_spare(|| exchange(Request { closing: true, ..Request::default() }));
     }
+    if has_findings {
+        let callback = DEATH_CALLBACK.lock().take();
+        callback.inspect(|callback| callback());
+        if options().is_some_and(|options| options.abort_on_error) {
+            process::die_by(linux::SIGABRT);
+        }
+    }
     match options().and_then(|options| options.error_exitcode) {
         Some(status @ 1..) if has_findings => Some(status.into()),
         None if has_findings && own_status as u8 == 0 => Some(1),
@@ -190,7 +202,7 @@ enum Failure {
     Reporter,
 }
 
-fn exchange(mut request: Request) -> Result<u32, Failure> {
+fn exchange(mut request: Request) -> Result<Reply, Failure> {
     let setup = SETUP.get().ok_or(Failure::Reporter)?;
     let mut memory = MEMORY.lock();
     request.pid = process::id();
@@ -200,9 +212,9 @@ fn exchange(mut request: Request) -> Result<u32, Failure> {
     request.memory.clone_from(&memory);
     let request = postcard::to_allocvec(&request).map_err(|_| Failure::Reporter)?;
     let reply = run(setup, &request).map_err(Failure::System)?;
-    let reply: Reply = reply.and_then(|bytes| postcard::from_bytes(&bytes).ok()).ok_or(Failure::Reporter)?;
-    *memory = reply.memory;
-    Ok(reply.reported)
+    let mut reply: Reply = reply.and_then(|bytes| postcard::from_bytes(&bytes).ok()).ok_or(Failure::Reporter)?;
+    *memory = core::mem::take(&mut reply.memory);
+    Ok(reply)
 }
 
 fn run(setup: &Setup, request: &[u8]) -> Result<Option<Vec<u8>>, Errno> {

@@ -18,8 +18,7 @@ pub struct Request {
     pub notices: Vec<String>,
     pub cache_profile: Option<crate::cache::CacheProfile>,
     pub heap_profile: Option<crate::heap::HeapProfile>,
-    /// An address that a debugger has asked about, and its block.
-    pub description: Option<(u64, Option<Block>)>,
+    pub question: Option<Question>,
     /// The process is ending: print the summary.
     pub closing: bool,
     /// `Reply::memory` of the process's last request. Empty at first.
@@ -33,6 +32,18 @@ pub struct Reply {
     pub reported: u32,
     /// What the reporter needs to remember between requests: places seen and counts.
     pub memory: Vec<u8>,
+    /// To the request's question.
+    pub answer: String,
+}
+
+/// What a debugger or the program itself wants put into words.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Question {
+    /// With the block that it is in.
+    Address(u64, Option<Block>),
+    Stack(Stack),
+    /// With a format of the sanitizers', such as `%f %L`.
+    Code(Frame, String),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

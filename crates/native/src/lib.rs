@@ -22,6 +22,7 @@ mod libc;
 mod preload;
 pub mod readable;
 mod replaced;
+pub mod sanitizer_options;
 pub mod start;
 pub mod thread;
 

@@ -20,6 +20,7 @@ unsafe extern "C" {
     ) -> c_int;
     pub safe fn __cxa_at_quick_exit(function: extern "C" fn(), module: usize) -> c_int;
     pub safe fn on_exit(function: extern "C" fn(c_int, *mut c_void), argument: usize) -> c_int;
+    pub safe fn abort() -> !;
     pub safe fn exit(status: c_int) -> !;
     pub safe fn signal(number: c_int, handler: extern "C" fn(c_int)) -> usize;
     fn pthread_getattr_np(thread: usize, attributes: &mut ThreadAttributes) -> c_int;

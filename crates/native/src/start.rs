@@ -1,7 +1,7 @@
 //! The process's start, its forks and its end.
 
 use crate::replaced::{limits, operators};
-use crate::{faults, host, libc, thread};
+use crate::{faults, host, libc, sanitizer_options, thread};
 use alloc::{ffi::CString, string::String, vec::Vec};
 use core::ffi::{c_int, c_void};
 use core::sync::atomic::{AtomicU32, Ordering::Relaxed};
@@ -52,9 +52,10 @@ pub extern "C" fn start() {
     thread::own();
     reporter::start(|| {
         let variable = libc::variable(memtether_options::VARIABLE);
-        let options = Options::parse(&String::from_utf8_lossy(variable.unwrap_or_default()));
-        let options =
-            options.unwrap_or_else(|error| process::fail(format_args!("{}: {error}", memtether_options::VARIABLE)));
+        let mut options = if host().checks_only_calls() { Options::default() } else { sanitizer_options::defaults() };
+        if let Err(error) = options.apply_words(&String::from_utf8_lossy(variable.unwrap_or_default())) {
+            process::fail(format_args!("{}: {error}", memtether_options::VARIABLE));
+        }
         let (program, own_code) = locate_reporter();
         Setup::new(options, program, libc::environment().map(CString::from), own_code)
     });

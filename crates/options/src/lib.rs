@@ -81,6 +81,11 @@ impl Options {
         (row.set)(self, value).map_err(|expected| Error::BadValue { name: row.name(), value: value.into(), expected })
     }
 
+    /// Whether a finding ends the program.
+    pub fn halts(&self) -> bool {
+        self.halt_on_error || self.abort_on_error
+    }
+
     /// The text that [`Options::parse`] turns back into these options. Defaults are left out.
     pub fn to_words(&self) -> String {
         let defaults = Self::default();

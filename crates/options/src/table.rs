@@ -14,6 +14,8 @@ options! {
     events: Option<String> = None,
     /// End the program at the first finding.
     halt_on_error: bool = false,
+    /// End it there with `SIGABRT`, for a core dump or for a fuzzer such as AFL++.
+    abort_on_error: bool = false,
     /// Stop in gdb at each finding, in the frame that has it. There, `describe ADDRESS` tells of any address.
     gdb: bool = false,
     /// The exit status after a finding, 1 unless set. 0 keeps the program's own status.
@@ -22,6 +24,8 @@ options! {
     color: Color = Color::Auto,
     /// Hide the findings that this suppression file matches. Repeat the option for more files.
     suppressions: Vec<String> = Vec::new(),
+    /// Hide the findings that this text matches, as if a suppression file held it.
+    suppress as "TEXT": Vec<String> = Vec::new(),
     /// After each finding, print a suppression that matches it.
     gen_suppressions: bool = false,
     /// How many frames to record for each allocation and release.

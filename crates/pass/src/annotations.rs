@@ -12,9 +12,28 @@ use crate::unit::Unit;
 use memtether_abi::Bytes;
 use memtether_llvm::{Opcode, Predicate, Value, ValueKind};
 use rustc_hash::FxHashSet;
+use std::ffi::CStr;
 
 /// A smaller variable is taken to be no pool.
 const SMALLEST_POOL: u64 = 32;
+
+const CONTAINER_ANNOTATIONS: &[&CStr] =
+    &[c"__sanitizer_annotate_contiguous_container", c"__sanitizer_annotate_double_ended_contiguous_container"];
+
+fn calls_of(unit: &Unit, names: &[&CStr]) -> impl Iterator<Item = Value> {
+    names.iter().filter_map(|name| unit.module.function(name)).flat_map(Value::users)
+}
+
+/// libc++ annotates its containers unasked, and code that was not rebuilt grows them without a word. That would give
+/// false alarms.
+pub fn drop_unasked(unit: &Unit) {
+    let is_in_libcxx = |call: &Value| {
+        let name = call.block().function().name();
+        call.opcode() == Opcode::Call && [b"_ZNSt3__1".as_slice(), b"_ZNKSt3__1"].iter().any(|it| name.starts_with(it))
+    };
+    let calls: Vec<_> = calls_of(unit, CONTAINER_ANNOTATIONS).filter(|it| it.is_call()).filter(is_in_libcxx).collect();
+    calls.into_iter().for_each(|call| unit.erase(call));
+}
 
 /// It ends in this, takes the request's words and a default, and gives the answer.
 fn is_request(call: Value) -> bool {
@@ -40,7 +59,7 @@ pub struct Poisoners(FxHashSet<Value>);
 
 impl Poisoners {
     pub fn find(unit: &Unit) -> Self {
-        let direct = unit.module.function(c"__asan_poison_memory_region").into_iter().flat_map(Value::users);
+        let direct = calls_of(unit, &[c"__asan_poison_memory_region"]).chain(calls_of(unit, CONTAINER_ANNOTATIONS));
         let (mut calls, mut found): (Vec<_>, _) =
             (direct.chain(Entry::Request.calls(unit)).collect(), FxHashSet::default());
         while let Some(call) = calls.pop() {

@@ -4,9 +4,9 @@
 //! writes JSON Lines and `text`. `merge` reads those lines back, from many processes, for the `formats`.
 #![forbid(unsafe_code)]
 
+mod answers;
 mod blame;
 mod cache_profile;
-mod description;
 mod events;
 mod expression;
 mod formats;

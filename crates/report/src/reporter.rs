@@ -22,7 +22,7 @@ use crate::source::Sources;
 use crate::suppress::Suppressions;
 use crate::symbols::Symbolizer;
 use crate::tally::Tally;
-use crate::{blame, frames, heap_profile, prose};
+use crate::{answers, blame, frames, heap_profile, prose};
 
 /// Answers the request in the file that is standard input, and leaves the reply in its place.
 pub fn reporter_main(_arguments: Vec<OsString>) -> Result<ExitCode> {
@@ -97,6 +97,11 @@ pub fn serve(request: &Request) -> Result<Reply> {
             Ok(()) => {}
         }
     }
+    for error in options.suppress.iter().filter_map(|text| suppressions.add(text, "suppress").err()) {
+        if memory.is_new(error.to_string()) {
+            out.send(Event::Notice(format!("{error:#}; going on without the rest of it")));
+        }
+    }
     for notice in request.notices.iter().filter(|notice| memory.is_new(notice)) {
         out.send(Event::Notice(notice.clone()));
     }
@@ -136,13 +141,11 @@ pub fn serve(request: &Request) -> Result<Reply> {
     if let Some(profile) = request.cache_profile.as_ref().map(crate::cache_profile::Profile::new) {
         out.profile(&options, "cachegrind.out.%p", &profile.in_cachegrind_format(), &profile.table());
     }
-    if let Some((address, block)) = &request.description {
-        crate::output::to_stderr(&crate::description::describe(*address, block.as_ref(), &mut symbols, out.style()));
-    }
+    let answer = request.question.as_ref().map(|it| answers::to(it, &mut symbols, out.style())).unwrap_or_default();
     if request.closing {
         out.sum_up(&memory.tally);
     }
-    Ok(Reply { reported, memory: postcard::to_allocvec(&memory).map_err(anyhow::Error::msg)? })
+    Ok(Reply { reported, answer, memory: postcard::to_allocvec(&memory).map_err(anyhow::Error::msg)? })
 }
 
 /// The findings of a request that are neither suppressed nor repeats.

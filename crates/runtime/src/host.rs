@@ -1,5 +1,6 @@
 //! What the checker and the replaced functions ask of this runtime.
 
+use crate::sanitizers::allocator;
 use crate::{locals, races, shadow, stamps, strays, thread, trampoline, uninit};
 use alloc::{vec, vec::Vec};
 use core::ops::Range;
@@ -132,6 +133,9 @@ impl Host for Compiled {
         if memtether_races::has_threads() {
             races::block_made(slot.bytes());
         }
+        if allocator::has_hooks() {
+            allocator::block_made(slot);
+        }
     }
 
     #[inline(always)]
@@ -143,6 +147,9 @@ impl Host for Compiled {
 
     #[inline(always)]
     fn block_ending(&self, slot: Slot, caller: Caller) {
+        if allocator::has_hooks() {
+            allocator::block_ending(slot);
+        }
         if memtether_races::is_started() {
             races::block_ending(slot.bytes(), caller);
         }

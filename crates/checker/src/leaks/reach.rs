@@ -10,6 +10,7 @@ use core::cell::{Cell, RefCell};
 use core::ops::Range;
 use memtether_abi::layout::{ADDRESS_BITS, GRANULE};
 use memtether_options::Leaks;
+use memtether_sys::program;
 
 const LOADER: &[u8] = b"ld-linux";
 /// What these keep for themselves, such as the buffers of the standard streams, is nothing for the program to free.
@@ -115,9 +116,12 @@ impl Graph {
 
     fn follow_roots(&self, running: &[(Running, Range<usize>)], dead: &[Range<usize>], is_thorough: bool) {
         let holder = Cell::new(State::Reachable);
+        let images = if self.tells_possible { modules::open().named(&[b""]) } else { Vec::new() };
         let found = |at: Option<usize>, value: usize| {
             self.targets(value, |slot| {
-                let state = if self.tells_possible && value != slot.start() { State::Possible } else { holder.get() };
+                let is_settled = || self.state(slot).is_none_or(|it| it.get() >= holder.get());
+                let is_doubtful = self.tells_possible && !is_settled() && !is_usual_handle(value, slot, &images);
+                let state = if is_doubtful { State::Possible } else { holder.get() };
                 if self.state(slot).is_some_and(|it| it.get() < state) && at.is_none_or(is_written) {
                     self.raise(slot, state);
                 }
@@ -191,6 +195,23 @@ impl Graph {
             Leader { slot, is_in_cycle: is_in_cycle.take(), holds }
         };
         candidates.filter(|&slot| self.raise(slot, State::Reported)).map(lead).collect()
+    }
+}
+
+/// Whether a pointer is to where such a block is usually held: its start, the elements after a count, the characters of
+/// an old `std::string`, or a base class with a table of virtual functions, which is in one of the `images`.
+fn is_usual_handle(pointer: usize, slot: Slot, images: &[Range<usize>]) -> bool {
+    let word = |address: usize| program::read_word(address).unwrap_or(0);
+    let is_object = |address: usize| {
+        let table = word(address);
+        images.iter().any(|image| image.contains(&table))
+    };
+    match pointer.checked_sub(slot.start()) {
+        Some(0) => true,
+        Some(8) if slot.size().checked_sub(8).and_then(|it| it.checked_rem(word(slot.start()))) == Some(0) => true,
+        Some(24) if slot.size().checked_sub(24 + 1) == Some(word(slot.start() + 8)) => true,
+        Some(offset) => offset.is_multiple_of(8) && offset < slot.size() && is_object(slot.start()) && is_object(pointer),
+        None => false,
     }
 }
 

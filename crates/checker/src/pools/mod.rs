@@ -173,7 +173,8 @@ impl Annotation<'_> {
         Some(range)
     }
 
-    fn allow(&self, range: Range<usize>) {
+    /// Lifts poison, and makes no piece.
+    pub fn allow(&self, range: Range<usize>) {
         if POISON.first(range.clone(), true).is_some() {
             POISON.set(range.clone(), false);
             self.locate(range).into_iter().for_each(|(part, host)| marks().poison_changed(part, &host, false));

@@ -1,10 +1,11 @@
 //! The functions of `memtether.h` and of LeakSanitizer's header.
 
-use super::{Kept, check_now, with_registers};
+use super::{Kept, check_now, count_findings, with_registers};
 use crate::thread;
 use core::arch::naked_asm;
 use core::ffi::c_int;
 use memtether_checker::heap::{self, Flags};
+use memtether_options::Leaks;
 use memtether_sys::process;
 
 /// Defines functions that begin with their caller's registers as they were.
@@ -24,8 +25,9 @@ checks! {
     __lsan_do_leak_check => check_finally,
 }
 
+/// It never halts: libFuzzer has the input to save first.
 extern "C" fn check_recoverably(_: c_int, kept: &Kept) -> c_int {
-    check_now(0, kept).min(1)
+    (count_findings(Leaks::Definite, kept) > 0).into()
 }
 
 /// It takes the place of the check at exit, and ends the process if it finds anything.

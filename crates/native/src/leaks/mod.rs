@@ -3,13 +3,13 @@
 mod interface;
 mod watcher;
 
-use crate::{host, libc, thread};
+use crate::{host, libc, sanitizer_options, thread};
 use alloc::vec::Vec;
 use core::arch::naked_asm;
-use core::ffi::{CStr, c_char, c_int};
+use core::ffi::c_int;
 use memtether_checker::leaks::{self, Running, Threads};
 use memtether_checker::{reporter, stacks};
-use memtether_options::Leaks;
+use memtether_options::{Leaks, Options};
 use memtether_sys::{lock::Lock, process, threads};
 
 pub(crate) use watcher::start;
@@ -110,12 +110,15 @@ fn threads_of(caller: &Running) -> Threads<'_> {
 
 /// Gives the number of findings.
 extern "C" fn check_now(wants_reachable: c_int, kept: &Kept) -> c_int {
-    let wanted = if wants_reachable == 0 { Leaks::Definite } else { Leaks::Reachable };
-    let found = if is_wanted() { leaks::check(threads_of(&kept.thread()), wanted).reported } else { 0 };
-    if found > 0 && reporter::options().is_some_and(|options| options.halt_on_error) {
+    let found = count_findings(if wants_reachable == 0 { Leaks::Definite } else { Leaks::Reachable }, kept);
+    if found > 0 && reporter::options().is_some_and(Options::halts) {
         process::exit(crate::start::close(0).unwrap_or(1));
     }
     found as c_int
+}
+
+fn count_findings(wanted: Leaks, kept: &Kept) -> u32 {
+    if is_wanted() { leaks::check(threads_of(&kept.thread()), wanted).reported } else { 0 }
 }
 
 /// A check for a caller inside the runtime.
@@ -134,18 +137,7 @@ pub fn check_leaks(wanted: Leaks) -> leaks::Summary {
 /// The ways in which programs turn LeakSanitizer off work too.
 fn is_wanted() -> bool {
     let is_turned_off = symbol!("__lsan_is_turned_off", ".weak");
-    let defaults = [symbol!("__asan_default_options", ".weak"), symbol!("__lsan_default_options", ".weak")];
-    // SAFETY: each is null, or the program's function of the type that the sanitizers' headers declare.
-    let (is_turned_off, defaults) = unsafe {
-        (
-            core::mem::transmute::<usize, Option<extern "C" fn() -> c_int>>(is_turned_off),
-            core::mem::transmute::<[usize; 2], [Option<extern "C" fn() -> *const c_char>; 2]>(defaults),
-        )
-    };
-    // SAFETY: they return strings.
-    let defaults = defaults.into_iter().flatten().map(|get| unsafe { CStr::from_ptr(get()) }.to_bytes());
-    let variables = ["ASAN_OPTIONS", "LSAN_OPTIONS"].into_iter().filter_map(libc::variable);
-    let words = defaults.chain(variables).flat_map(|list| list.split(|byte| b":, \n".contains(byte)));
-    let detects = words.filter_map(|word| word.strip_prefix(b"detect_leaks=")).next_back();
-    host().checks_leaks() && !matches!(detects, Some(b"0" | b"false")) && is_turned_off.is_none_or(|ask| ask() == 0)
+    // SAFETY: it is null, or the program's function of the type that the sanitizer's header declares.
+    let is_turned_off = unsafe { core::mem::transmute::<usize, Option<extern "C" fn() -> c_int>>(is_turned_off) };
+    host().checks_leaks() && !sanitizer_options::is_off("detect_leaks") && is_turned_off.is_none_or(|ask| ask() == 0)
 }

@@ -23,6 +23,7 @@ pub fn run(unit: &Unit) {
         return;
     }
     crate::annotations::rewrite_requests(unit);
+    crate::annotations::drop_unasked(unit);
     hide_allocation(unit);
     // Clang adds it where UBSan and ASan meet.
     let needless = unit.module.function(c"__asan_handle_no_return").into_iter().flat_map(Value::users);

@@ -12,6 +12,13 @@ const KEYS: [&str; 6] = ["kind", "check", "at", "function", "file", "library"];
 const SANITIZER_WORDS: &[(&str, &[Kind], bool)] = &[
     ("leak", &[Kind::Leak], false),
     ("race", &[Kind::DataRace], false),
+    ("race_top", &[Kind::DataRace], false),
+    ("called_from_lib", &[Kind::DataRace, Kind::LockOrder, Kind::ThreadMisuse], false),
+    ("thread", &[Kind::ThreadMisuse], false),
+    ("signal", &[], false),
+    ("odr_violation", &[], false),
+    ("alloc_dealloc_mismatch", &[Kind::MismatchedFree], false),
+    ("undefined", &[Kind::UndefinedBehavior], false),
     ("deadlock", &[Kind::LockOrder], false),
     ("mutex", &[Kind::ThreadMisuse], false),
     ("interceptor_name", &[], true),

@@ -27,7 +27,12 @@ impl Suppressions {
     pub fn load(&mut self, path: &Path) -> Result<()> {
         let name = path.display();
         let bytes = std::fs::read(path).with_context(|| format!("cannot read the suppression file {name}"))?;
-        self.parse(&String::from_utf8_lossy(&bytes), &name.to_string())
+        self.add(&String::from_utf8_lossy(&bytes), &name.to_string())
+    }
+
+    /// `name` stands for the text in messages and summaries.
+    pub fn add(&mut self, text: &str, name: &str) -> Result<()> {
+        self.parse(text, name)
             .map_err(|(number, problem)| anyhow!("{name}:{number}: {}", crate::words::printable(&problem)))
     }
 

@@ -64,6 +64,7 @@ pub struct Settings {
     pub exit_on_first_error: bool,
     pub markers: (String, String),
     pub num_callers: usize,
+    pub time_stamps: bool,
     pub demangle: bool,
     /// What to cut from the front of a source file's path, if whole paths are wanted.
     pub fullpath_after: Vec<String>,
@@ -141,6 +142,8 @@ const HONOURED: &[(&str, &str, Setter)] = &[
         set(&mut to.markers, (begin.into(), end.into()))
     }),
     ("num-callers", "=N", |to, value| set(&mut to.num_callers, number::<std::num::NonZeroUsize>(value)?.get())),
+    ("depth", "=N", |to, value| set(&mut to.num_callers, number::<std::num::NonZeroUsize>(value)?.get())),
+    ("time-stamp", "=no|yes", |to, value| set(&mut to.time_stamps, yes(value)?)),
     ("demangle", "=no|yes", |to, value| set(&mut to.demangle, yes(value)?)),
     ("fullpath-after", "=TEXT", |to, value| { to.fullpath_after.push(value.into()); Ok(()) }),
     ("suppressions", "=PATH", |to, value| { to.suppressions.push(text(value)?); Ok(()) }),
@@ -178,15 +181,16 @@ const IGNORED: &[&str] = &[
     "track-origins", "leak-resolution", "error-limit", "fair-sched", "smc-check", "read-inline-info", "read-var-info",
     "keep-debuginfo", "default-suppressions", "show-below-main", "dsymutil", "max-stackframe", "max-threads",
     "redzone-size", "freelist-vol", "freelist-big-blocks", "keep-stacktraces", "expensive-definedness-checks",
-    "leak-check-heuristics", "run-libc-freeres", "run-cxx-freeres", "sim-hints", "kernel-variant", "input-fd",
+    "leak-check-heuristics=all", "run-libc-freeres", "run-cxx-freeres", "sim-hints", "kernel-variant", "input-fd",
     "merge-recursive-frames", "num-transtab-sectors", "avg-transtab-entry-size", "aspace-minaddr", "valgrind-stacksize",
     "show-emwarns", "sigill-diagnostics", "unw-stack-scan-thresh", "unw-stack-scan-frames", "resync-filter", "stats",
     "vex-iropt-register-updates", "vex-guest-max-insns", "px-default", "px-file-backed", "enable-debuginfod", "vgdb",
-    "vgdb-poll", "vgdb-prefix", "command-line-only", "partial-loads-ok=yes", "time-stamp=no",
+    "vgdb-poll", "vgdb-prefix", "command-line-only", "partial-loads-ok=yes", "scheduling-quantum", "realloc-zero-bytes-frees=yes",
     "xtree-memory=none", "xtree-leak=no", "workaround-gcc296-bugs=no", "alignment=8", "alignment=16",
-    "history-level", "delta-stacktrace", "conflict-cache-size", "check-stack-refs", "check-stack-var", "free-is-write",
-    "ignore-thread-creation=no", "cache-sim", "branch-sim", "heap=yes", "stacks=no", "pages-as-heap=no", "time-unit",
-    "heap-admin", "peak-inaccuracy", "detailed-freq", "max-snapshots", "threshold", "depth",
+    "history-level", "delta-stacktrace", "conflict-cache-size", "check-stack-refs=yes", "check-stack-var=yes",
+    "free-is-write", "show-realloc-size-zero=no", "track-destroy=no", "instr-at-start=yes",
+    "ignore-thread-creation=no", "cache-sim", "branch-sim", "heap=yes", "stacks=no", "pages-as-heap=no", "time-unit=B",
+    "heap-admin=0", "peak-inaccuracy", "detailed-freq=10", "max-snapshots=100", "threshold=1", "threshold=1.0",
 ];
 
 #[rustfmt::skip]
@@ -228,6 +232,7 @@ impl Settings {
             exit_on_first_error: false,
             markers: Default::default(),
             num_callers: 12,
+            time_stamps: false,
             demangle: true,
             fullpath_after: Vec::new(),
             suppressions: Vec::new(),
@@ -269,12 +274,15 @@ impl Settings {
             word = rest;
         }
         let (name, value) = word.split_once('=').unwrap_or((word, ""));
+        let setting = IGNORED.iter().find(|entry| entry.split_once('=').is_some_and(|entry| entry.0 == name));
         let mut known = IGNORED.iter().chain(REFUSED).map(|entry| entry.split('=').next().unwrap_or(entry));
         if let Some((.., setter)) = HONOURED.iter().find(|row| row.0 == name) {
             setter(self, value)
         } else if IGNORED.contains(&name) || IGNORED.contains(&word) {
             Ok(())
-        } else if known.clone().any(|known| known == name) {
+        } else if let Some(setting) = setting {
+            bail!("memtether cannot honour this flag; it works as `--{setting}` does")
+        } else if REFUSED.contains(&name) {
             bail!("memtether cannot honour this flag")
         } else if let Some(near) = nearest(name, HONOURED.iter().map(|row| row.0).chain(&mut known)) {
             bail!("unknown flag; did you mean `--{near}`?")

@@ -99,7 +99,8 @@ impl<'a> Log<'a> {
     }
 
     fn say(&mut self, pid: u32, lines: &str) {
-        send(&mut self.text, &lines.lines().map(|line| format!("=={pid}== {line}\n")).collect::<String>());
+        let time = if self.settings.time_stamps { text::time(self.started.elapsed()) } else { String::new() };
+        send(&mut self.text, &lines.lines().map(|line| format!("=={time}{pid}== {line}\n")).collect::<String>());
     }
 
     pub fn notice(&mut self, notice: &str) {

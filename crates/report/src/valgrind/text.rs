@@ -30,6 +30,12 @@ pub fn error(error: &Error, settings: &Settings) -> String {
     lines.iter().map(|line| printable(line) + "\n").collect()
 }
 
+pub fn time(elapsed: std::time::Duration) -> String {
+    let seconds = elapsed.as_secs();
+    let (days, hours, minutes) = (seconds / 86_400, seconds / 3600 % 24, seconds / 60 % 60);
+    format!("{days:02}:{hours:02}:{minutes:02}:{:02}.{:03} ", seconds % 60, elapsed.subsec_millis())
+}
+
 pub fn address(frame: &Frame) -> String {
     format!("0x{:X}", frame.address.map_or(0, |address| address.0))
 }

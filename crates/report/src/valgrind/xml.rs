@@ -39,10 +39,7 @@ pub fn opening(settings: &Settings, pid: u32, parent: u32) -> String {
 }
 
 pub fn status(state: &str, elapsed: Duration) -> String {
-    let seconds = elapsed.as_secs();
-    let (days, hours, minutes) = (seconds / 86_400, seconds / 3600 % 24, seconds / 60 % 60);
-    let time = format!("{days:02}:{hours:02}:{minutes:02}:{:02}.{:03} ", seconds % 60, elapsed.subsec_millis());
-    node("status", [leaf("state", state), leaf("time", time)]) + "\n"
+    node("status", [leaf("state", state), leaf("time", text::time(elapsed))]) + "\n"
 }
 
 pub fn error(error: &Error, unique: usize, settings: &Settings) -> String {

@@ -4,10 +4,10 @@ pub mod views;
 
 use crate::judge::Pointer;
 use crate::trampoline::slow_paths;
-use crate::{shadow, thread};
+use crate::{host, shadow, thread, uninit};
 use core::ops::Range;
 use core::sync::atomic::{AtomicU8, Ordering::Relaxed};
-use memtether_abi::{Bytes, Id, Record};
+use memtether_abi::{Bytes, Checks, Id, Origin, Record};
 use memtether_checker::descriptor::Descriptor;
 use memtether_checker::pools::{self, Annotation, Host, Marks};
 use memtether_checker::{block::Block, space::Area, stacks::Caller};
@@ -85,22 +85,29 @@ impl Marks for Compiled {
         }
     }
 
-    fn set_unwritten(&self, _: Range<usize>, _: u8) {}
-
-    fn unwritten_bits(&self, _: usize) -> u8 {
-        0
+    /// A byte with any unwritten bit counts as wholly unwritten.
+    fn set_unwritten(&self, range: Range<usize>, bits: u8) {
+        if bits == 0 {
+            uninit::bits::clear(range);
+        } else if host::checks().has(Checks::UNINIT) {
+            uninit::declare_unwritten(range);
+        }
     }
 
-    fn first_unwritten(&self, _: Range<usize>) -> Option<usize> {
-        None
+    fn unwritten_bits(&self, address: usize) -> u8 {
+        self.first_unwritten(address..address + 1).map_or(0, |_| u8::MAX)
     }
 
-    fn origin(&self, _: Caller, _: usize) -> Option<raw::Block> {
-        None
+    fn first_unwritten(&self, range: Range<usize>) -> Option<usize> {
+        uninit::first_unwritten(range)
+    }
+
+    fn origin(&self, _: Caller, address: usize) -> Option<raw::Block> {
+        uninit::origins::describe(Origin::at(address))
     }
 }
 
-fn annotate<R>(caller: Caller, work: impl FnOnce(Annotation) -> R) -> R {
+pub fn annotate<R>(caller: Caller, work: impl FnOnce(Annotation) -> R) -> R {
     thread::with(|state| work(Annotation { thread: &state.checker, caller }))
 }
 

@@ -106,10 +106,15 @@ fn install(bytes: Range<usize>, host: &Host) {
     if bytes.is_empty() {
         return;
     }
-    let (view, mut is_named) = (take(), false);
+    // A container grows by an element at a time, and its checks are fast only while one view has them all.
+    let ends_here = |id: &Id| host_of(*id, bytes.start) == Some(host.id) && Descriptor::of(*id).end.get() == bytes.start;
+    let grown = Some(id_at(bytes.start - 1)).filter(ends_here);
+    let (view, mut is_named) = (grown.unwrap_or_else(take), grown.is_some());
     let descriptor = Descriptor::of(view);
-    descriptor.history.set(host.id.0 as usize);
-    descriptor.start.set(bytes.start);
+    if grown.is_none() {
+        descriptor.history.set(host.id.0 as usize);
+        descriptor.start.set(bytes.start);
+    }
     descriptor.end.set(bytes.end);
     for granule in granules(&bytes) {
         let is_whole = bytes.start <= granule && granule + GRANULE <= bytes.end;
