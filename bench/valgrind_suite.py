@@ -78,14 +78,17 @@ def memcheck_errors(test: Test) -> set[Error]:
     saved = source() / f"{test.name}.memcheck.xml"
     if not saved.exists():
         run(test, f"{VALGRIND} --vgdb=no --leak-check=full --child-silent-after-fork=yes --xml=yes --xml-file={saved}")
-    texts = re.findall(r"<error>.*?</error>", saved.read_text(errors="replace"), re.DOTALL)
+    return {error for error in errors_in(saved) if error.kind != "Leak_PossiblyLost"}
+
+
+def errors_in(xml: Path) -> set[Error]:
+    texts = re.findall(r"<error>.*?</error>", xml.read_text(errors="replace"), re.DOTALL)
 
     def frames(error: ElementTree.Element) -> Iterator[tuple[str, object]]:
         for frame in error.iterfind("stack[1]/frame"):
             yield f"{frame.findtext('dir')}/{frame.findtext('file')}", frame.findtext("line")
 
-    found = {Error(it.findtext("kind", ""), place(frames(it))) for it in map(ElementTree.fromstring, texts)}
-    return {error for error in found if error.kind != "Leak_PossiblyLost"}
+    return {Error(it.findtext("kind", ""), place(frames(it))) for it in map(ElementTree.fromstring, texts)}
 
 
 def our_errors(lines: str) -> set[Error]:

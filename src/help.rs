@@ -42,5 +42,8 @@ In place of valgrind:    memtether-valgrind --leak-check=full ./program
 fn overview() -> String {
     let commands: String =
         crate::listed_commands().map(|command| format!("  {:<13}{}\n", command.name, command.summary)).collect();
-    format!("{}.\n\nUsage: memtether COMMAND [ARGUMENTS]\n\nCommands:\n{commands}\n{FIRST_STEPS}", env!("CARGO_PKG_DESCRIPTION"))
+    format!(
+        "{}.\n\nUsage: memtether COMMAND [ARGUMENTS]\n\nCommands:\n{commands}\n{FIRST_STEPS}",
+        env!("CARGO_PKG_DESCRIPTION")
+    )
 }

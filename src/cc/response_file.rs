@@ -32,3 +32,14 @@ fn split(text: &[u8]) -> Vec<OsString> {
 fn quotes_and_backslashes_hold_words_together() {
     assert_eq!(split(b" -c\r\n\"a b.c\" c\\ d.c -D'X=\"1\"'"), ["-c", "a b.c", "c d.c", "-DX=\"1\""]);
 }
+
+#[test]
+fn any_bytes_split_into_words_that_read_back() {
+    let mut random = fastrand::Rng::with_seed(1);
+    for _ in 0..20_000 {
+        let text: Vec<u8> = (0..random.usize(..12)).map(|_| b"a \n'\"\\\xff"[random.usize(..7)]).collect();
+        let words = split(&text);
+        let escaped = words.iter().flat_map(|word| word.as_bytes().iter().flat_map(|&byte| [b'\\', byte]).chain(*b" "));
+        assert_eq!(split(&escaped.collect::<Vec<_>>()), words);
+    }
+}

@@ -139,3 +139,19 @@ fn row(program: &Program, id: FunctionId, accesses: &[Access]) -> Option<String>
     let parameters: Vec<_> = function.parameters.iter().enumerate().map(describe).collect::<Option<_>>()?;
     (!accesses.is_empty()).then(|| format!("{}({})", function.name, parameters.join(", ")))
 }
+
+#[test]
+fn any_source_is_scanned_and_its_contracts_keep_their_lines() {
+    let pieces: Vec<_> = "/*|*/|//|\n|\r| |*|\"|'|\\|é|memtether:|access(|none,|1|0|,|)".split('|').collect();
+    let mut random = fastrand::Rng::with_seed(1);
+    for _ in 0..50_000 {
+        let text: String = (0..random.usize(..12)).map(|_| pieces[random.usize(..pieces.len())]).collect();
+        let (code, comments) = scan(&text);
+        accesses(&code);
+        let stated = stated_in(&text, &comments);
+        assert!(
+            stated.chars().zip(text.chars()).all(|(kept, own)| kept == own || kept == ' ' && own != '\n'),
+            "{text}"
+        );
+    }
+}

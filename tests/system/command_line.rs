@@ -35,8 +35,19 @@ fn bash_completes_commands_and_flags() {
 }
 
 #[test]
+fn zsh_and_fish_take_their_completions() {
+    let shell = Shell::new();
+    let fish = "HOME=$PWD fish -c 'memtether completions fish | source; complete -C \"memtether report --base\"'";
+    assert!(shell.succeeds(fish).contains("--baseline"));
+    let zsh = "HOME=$PWD zsh -fc 'autoload compinit; compinit -u; source <(memtether completions zsh); complete -p'";
+    assert!(shell.succeeds(zsh).contains("_memtether memtether"));
+}
+
+#[test]
 fn the_manual_page_covers_commands_and_options() {
-    let page = Shell::new().succeeds("memtether manual");
+    let shell = Shell::new();
+    assert_eq!(shell.succeeds("memtether manual | groff -man -Tutf8 -ww -z"), "");
+    let page = shell.succeeds("memtether manual");
     assert!(page.starts_with(".TH MEMTETHER 1") && page.contains(".SS memtether doctor\n"));
     assert!(page.contains("\\-\\-halt\\-on\\-error"));
 }

@@ -4,6 +4,10 @@
 mod build_systems;
 mod command_line;
 mod contracts;
+#[cfg(all(feature = "cc", feature = "run", feature = "light"))]
+mod damage;
+#[cfg(all(feature = "cc", feature = "run"))]
+mod debugging;
 mod documents;
 #[cfg(feature = "cc")]
 mod driver;
@@ -14,6 +18,8 @@ mod real_work;
 mod report;
 #[cfg(feature = "run")]
 mod run;
+#[cfg(feature = "cc")]
+mod sanitizers;
 mod shell;
 #[path = "../support/mod.rs"]
 mod support;

@@ -97,3 +97,59 @@ fn markup_in_names_stays_text() {
     assert!(place["artifactLocation"]["uri"].as_str().unwrap().starts_with("%3Cimg%20src"));
     assert_eq!(place["region"], json!({"startLine": 4, "startColumn": 1, "endColumn": 2}));
 }
+
+/// A use after free with its history, a leak, and a finding with no place, under names full of markup.
+fn with_varied_findings() -> Shell {
+    let shell = Shell::new();
+    let file = format!("{}.c", MARKUP.replace('/', ""));
+    shell.write(&file, format!("int before;\n*p = 1; // {MARKUP}\n").as_bytes());
+    let stack = json!([{"function": MARKUP, "file": file, "line": 2, "column": 1}, {"module": "/lib/libc.so.6"}]);
+    let block = json!({"segment": "heap", "size": 8, "allocated": stack, "freed": stack});
+    let findings = [
+        json!({"kind": "use-after-free", "message": format!("write to `{MARKUP}`"), "stack": stack, "block": block}),
+        json!({"kind": "leak", "message": "8 bytes", "stack": stack, "lost": stack}),
+        json!({"kind": "wild-access", "certain": false}),
+    ];
+    shell.write("in", findings.each_ref().map(Value::to_string).join("\n").as_bytes());
+    shell.write("old", findings[1].to_string().as_bytes());
+    shell
+}
+
+#[test]
+fn the_sarif_follows_its_schema() {
+    let shell = with_varied_findings();
+    shell.succeeds("touch none; memtether report --format=sarif -o empty.sarif none");
+    shell.fails("memtether report --format=sarif --baseline=old -o full.sarif in", &[]);
+    let validate = r#"/usr/bin/python3 -m jsonschema "$("$CHECKOUT"/scripts/test-input sarif-schema)""#;
+    shell.succeeds(&format!("{validate} -i empty.sarif -i full.sarif"));
+    shell.fails(&format!("sed s/warning/wrong/ full.sarif > bad.sarif; {validate} -i bad.sarif"), &["is not one of"]);
+}
+
+/// Uses the page as a reader would, and leaves what it saw in place of the body.
+const READER: &str = r#"<script>
+const seen = [document.querySelectorAll("img").length, document.querySelector("mark").textContent];
+const look = () => seen.push([...document.querySelectorAll(".kind")].filter((it) => it.checkVisibility()).map((it) => it.textContent).sort().join());
+look();
+document.getElementById("known").click(), look();
+document.querySelector("[value=use-after-free]").click(), look();
+document.getElementById("search").focus(), document.execCommand("insertText", false, "ONERROR bytes"), look();
+seen.push(document.getElementById("shown").value, document.querySelector("[data-kind=use-after-free] code").textContent);
+document.body.textContent = `seen:${btoa(JSON.stringify(seen))}:`;
+</script>"#;
+
+#[test]
+fn the_page_filters_in_a_browser_and_shows_markup_as_text() {
+    let shell = with_varied_findings();
+    shell.write("reader", READER.as_bytes());
+    shell.fails("memtether report --format=html --baseline=old -o page.html in", &[]);
+    let browser = "chromium --headless --disable-gpu --disable-quic --no-first-run --disable-background-networking \
+                   --disable-component-update --disable-sync --host-resolver-rules='MAP * ~NOTFOUND' \
+                   --user-data-dir=profile $([ $(id -u) != 0 ] || echo --no-sandbox)";
+    let seen = shell.succeeds(&format!(
+        "cat reader >> page.html; timeout 200 {browser} --dump-dom page.html 2> log | grep -oP 'seen:\\K[^:$]*' | base64 -d"
+    ));
+    let (source, all) = (format!("*p = 1; // {MARKUP}"), "leak,use-after-free,wild-access");
+    let expected =
+        json!([0, source, "use-after-free,wild-access", all, "leak,wild-access", "leak", "1 of 3 shown", MARKUP]);
+    assert_eq!(serde_json::from_str::<Value>(&seen).ok(), Some(expected), "{seen}");
+}

@@ -34,7 +34,6 @@ impl Shell {
         (output.status.code().unwrap_or(-1), String::from_utf8_lossy(&output.stdout).into())
     }
 
-    #[cfg(feature = "run")]
     pub fn write(&self, name: &str, contents: &[u8]) {
         fs::write(self.directory.join(name), contents).unwrap();
     }
@@ -63,5 +62,12 @@ impl Drop for Shell {
         if !thread::panicking() {
             fs::remove_dir_all(&self.directory).unwrap();
         }
+    }
+}
+
+#[track_caller]
+pub fn says(output: &str, texts: &[&str]) {
+    for text in texts {
+        assert!(output.contains(text), "`{text}` is not in:\n{output}");
     }
 }

@@ -3,7 +3,7 @@
 use std::io::Read;
 use std::net::TcpListener;
 
-use crate::shell::Shell;
+use crate::shell::{Shell, says};
 
 const BUILD: &str = "gcc -g -w faults.c -o faults";
 
@@ -11,13 +11,6 @@ fn suite(setup: &str) -> Shell {
     let shell = Shell::new();
     shell.succeeds(&format!("cp \"$CHECKOUT\"/tests/system/suite/* .; {setup}"));
     shell
-}
-
-#[track_caller]
-fn says(output: &str, texts: &[&str]) {
-    for text in texts {
-        assert!(output.contains(text), "`{text}` is not in:\n{output}");
-    }
 }
 
 /// The text of the elements at a path, each on a line.

@@ -103,10 +103,11 @@ fn is_new(place: u64) -> bool {
 pub fn send(findings: Vec<RawFinding>) -> u32 {
     let unsent = findings.clone();
     SENDER.store(process::id(), Relaxed);
-    let reported = exchange(Request { findings, ..Request::default() }).map(|reply| reply.reported).unwrap_or_else(|failure| {
-        print_plainly(&unsent, failure);
-        unsent.len() as u32
-    });
+    let reported =
+        exchange(Request { findings, ..Request::default() }).map(|reply| reply.reported).unwrap_or_else(|failure| {
+            print_plainly(&unsent, failure);
+            unsent.len() as u32
+        });
     REPORTED.fetch_add(reported, Relaxed);
     if let Some((_, tally)) = family().filter(|_| reported > 0) {
         let _ = File::create_new(&tally);

@@ -111,7 +111,11 @@ const NAMES: &[(&str, &[Check], &[&str])] = {
         ("builtin", &[Builtin], &["invalid-builtin-use"]),
         ("unreachable", &[Unreachable], &[]),
         ("return", &[MissingReturn], &[]),
-        ("nonnull", &[NullArgument, NullResult], &["nonnull-attribute", "returns-nonnull-attribute", "nullability-arg", "nullability-return"]),
+        (
+            "nonnull",
+            &[NullArgument, NullResult],
+            &["nonnull-attribute", "returns-nonnull-attribute", "nullability-arg", "nullability-return"],
+        ),
         ("pointer", &[BadPointer, AssumedAlignment], &["alignment", "null", "nullability-assign", "object-size"]),
         ("pointer-overflow", &[PointerOverflow], &[]),
         ("function", &[FunctionType], &[]),

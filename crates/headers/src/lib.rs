@@ -9,5 +9,6 @@ mod types;
 mod verify;
 
 pub use compiler::Compiler;
+pub use declarations::Declarations;
 pub use draft::draft;
 pub use verify::verify;

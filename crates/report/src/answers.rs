@@ -16,7 +16,9 @@ pub fn to(question: &Question, symbols: &mut Symbolizer, style: &Style) -> Strin
             let line = |(depth, frame)| format!("    #{depth} {}\n", printable(&entry(frame, style)));
             symbols.stack(stack).iter().enumerate().map(line).collect()
         }
-        Question::Code(code, format) => fill_in(format, &symbols.stack(&[*code]).into_iter().next().unwrap_or_default()),
+        Question::Code(code, format) => {
+            fill_in(format, &symbols.stack(&[*code]).into_iter().next().unwrap_or_default())
+        }
     }
 }
 

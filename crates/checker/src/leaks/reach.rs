@@ -210,7 +210,9 @@ fn is_usual_handle(pointer: usize, slot: Slot, images: &[Range<usize>]) -> bool 
         Some(0) => true,
         Some(8) if slot.size().checked_sub(8).and_then(|it| it.checked_rem(word(slot.start()))) == Some(0) => true,
         Some(24) if slot.size().checked_sub(24 + 1) == Some(word(slot.start() + 8)) => true,
-        Some(offset) => offset.is_multiple_of(8) && offset < slot.size() && is_object(slot.start()) && is_object(pointer),
+        Some(offset) => {
+            offset.is_multiple_of(8) && offset < slot.size() && is_object(slot.start()) && is_object(pointer)
+        }
         None => false,
     }
 }

@@ -71,3 +71,22 @@ fn scanf_needs_room_and_fills_what_it_assigned() {
     m.after("sscanf", &arguments, 2);
     assert_eq!([word, small, count, number].map(|block| m.written(block)), ["ww..", "ww", "wwww", "...."]);
 }
+
+#[test]
+fn any_format_is_followed_without_a_panic() {
+    let pieces: Vec<_> =
+        "% % % % * . $ 0 1 2 99999999999999999999 - l h z L m d s S c n f [ ^ ] é".split(' ').collect();
+    let mut random = fastrand::Rng::with_seed(1);
+    let mut refused = 0;
+    for _ in 0..5000 {
+        let m = &mut Model::default();
+        let format: String = (0..random.usize(..10)).map(|_| pieces[random.usize(..pieces.len())]).collect();
+        let (text, format) = (m.string("text"), m.string(&format));
+        for function in ["sprintf", "sscanf"] {
+            let arguments = [text, format, text, int(-1), DOUBLE];
+            refused += usize::from(!m.before(function, &arguments).is_empty());
+            m.after(function, &arguments, 2);
+        }
+    }
+    assert!(refused > 0);
+}

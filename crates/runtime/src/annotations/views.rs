@@ -107,7 +107,8 @@ fn install(bytes: Range<usize>, host: &Host) {
         return;
     }
     // A container grows by an element at a time, and its checks are fast only while one view has them all.
-    let ends_here = |id: &Id| host_of(*id, bytes.start) == Some(host.id) && Descriptor::of(*id).end.get() == bytes.start;
+    let ends_here =
+        |id: &Id| host_of(*id, bytes.start) == Some(host.id) && Descriptor::of(*id).end.get() == bytes.start;
     let grown = Some(id_at(bytes.start - 1)).filter(ends_here);
     let (view, mut is_named) = (grown.unwrap_or_else(take), grown.is_some());
     let descriptor = Descriptor::of(view);

@@ -45,7 +45,11 @@ extern "C" fn __sanitizer_contiguous_container_find_bad_address(start: usize, en
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn __sanitizer_double_ended_contiguous_container_find_bad_address(_: usize, start: usize, end: usize) -> usize {
+extern "C" fn __sanitizer_double_ended_contiguous_container_find_bad_address(
+    _: usize,
+    start: usize,
+    end: usize,
+) -> usize {
     __sanitizer_contiguous_container_find_bad_address(start, end)
 }
 

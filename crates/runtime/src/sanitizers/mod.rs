@@ -101,8 +101,7 @@ unaligned! {
 fn check(address: usize, size: usize, writes: bool, caller: Caller) {
     let owner = shadow::block_at(address);
     if !Descriptor::of(owner).admits(address, size) || pools::first_poisoned(pools::span(address, size)).is_some() {
-        let bytes = Bytes::unpack(size as u64 * Bytes::UNIT as u64 + u64::from(writes));
-        Pointer { address, base: address, owner }.check(bytes, caller);
+        Pointer { address, base: address, owner }.check(Bytes { size: size as u64, writes }, caller);
     }
 }
 

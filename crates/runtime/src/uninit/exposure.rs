@@ -56,6 +56,10 @@ fn is_all_exposed() -> bool {
         || !host::checks().has(Checks::UNINIT_FROM_MAIN)
 }
 
+pub fn has_only_checked_code_run() -> bool {
+    !is_all_exposed() && !has_run_foreign_code()
+}
+
 pub fn has_run_foreign_code() -> bool {
     thread::era().get() != thread::FIRST_ERA
 }

@@ -27,6 +27,9 @@ const EXACT_COPIES: usize = 1 << 20;
 /// How many granules of one copy keep their origin.
 const MOST_ORIGINS: usize = 256;
 
+/// Stands in an odd byte's place for its unwritten bits, if only the program's word makes it unwritten.
+const DECLARED: u8 = 0;
+
 static COPIES: AtomicUsize = AtomicUsize::new(0);
 
 fn position_in_pattern(byte: u8) -> Option<usize> {
@@ -59,6 +62,8 @@ fn weigh(word: usize) -> Option<Evidence> {
     let (mut evidence, mut rotation) = (Evidence { shadow: [0; WORD], orderly: 0 }, None);
     for (index, byte) in contents.to_le_bytes().into_iter().enumerate().filter(|it| suspects >> it.0 & 1 == 1) {
         let (shadow, is_orderly) = match odd_bytes::get(word + index) {
+            // Foreign code may well write what a recycled piece held before.
+            Some([DECLARED, known]) if known == byte => (0xff, exposure::has_only_checked_code_run()),
             Some([shadow, known]) if known == byte => (shadow, shadow == 0xff),
             _ if let Some(position) = position_in_pattern(byte) => {
                 let own = position.wrapping_sub(index) % WORD;
@@ -230,6 +235,7 @@ pub fn declare_unwritten(range: Range<usize>) {
     for address in range.take(odd_bytes::MOST_AT_ONCE).take_while(|&address| readable::is(address)) {
         // SAFETY: it can be read.
         let contents = unsafe { program::word(address / WORD * WORD) }.to_le_bytes()[address % WORD];
-        store(address, &[0xff], &[contents], Origin::default());
+        bits::update(address, 1 << (address % WORD), 1 << (address % WORD));
+        odd_bytes::set(address, Some([DECLARED, contents]));
     }
 }
