@@ -19,8 +19,6 @@ KEPT_OPTIONS = ("--leak-check=", "--show-", "--suppressions=", "--undef-value-er
 
 def errors(test: Test, checker: str, xml: Path) -> set[Error]:
     options = [option for option in test.options if option.startswith(KEPT_OPTIONS)]
-    # Without `--leak-check=full`, Memcheck's text has no leaks, but its XML would.
-    options += [] if {"--leak-check=yes", "--leak-check=full"} & set(options) else ["--leak-check=no"]
     if not xml.exists():
         run(test, f"{checker} --vgdb=no --child-silent-after-fork=yes --xml=yes --xml-file={xml} {shlex.join(options)}")
     return errors_in(xml)

@@ -169,6 +169,8 @@ pub enum Use {
 pub enum LeakClass {
     Definite,
     Cycle,
+    /// Also counted among the indirect blocks of the leak that holds it.
+    Indirect,
     Possible,
     Reachable,
 }

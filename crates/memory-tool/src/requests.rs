@@ -47,9 +47,7 @@ impl Marks for Shadow {
             return (room < range.len()).then(|| range.start + room);
         }
         let pages = (range.start / PAGE * PAGE..range.end).step_by(PAGE);
-        pages
-            .map(|page| page.max(range.start))
-            .find(|&address| !memtether_sys::memory::is_mapped(address) && memory::read::<u8>(address).is_err())
+        pages.map(|page| page.max(range.start)).find(|&address| memory::read::<u8>(address).is_err())
     }
 
     fn set_unwritten(&self, range: Range<usize>, bits: u8) {

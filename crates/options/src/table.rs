@@ -31,7 +31,7 @@ options! {
     /// How many frames to record for each allocation and release.
     stack_depth: usize = 12,
     /// Which blocks to report at exit. `possible` adds those that only pointers into their middle reach, and `reachable`
-    /// all that were not freed.
+    /// all that were not freed. `all` also lists by themselves the blocks that were lost with another.
     leaks: Leaks = Leaks::Definite,
     /// Also report each library call whose result says that it failed.
     failed_calls: bool = false,
@@ -70,5 +70,5 @@ choice! {
 
 choice! {
     /// Which blocks a leak check reports. Each choice includes those before it.
-    Leaks { No = "no" | "off" | "0", Definite = "definite" | "yes" | "1", Possible = "possible", Reachable = "reachable" | "all" }
+    Leaks { No = "no" | "off" | "0", Definite = "definite" | "yes" | "1", Possible = "possible", Reachable = "reachable", All = "all" }
 }

@@ -11,7 +11,7 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result};
-use memtether_finding::raw::{RawFinding, Reply, Request};
+use memtether_finding::raw::{RawFinding, Reply, Request, Use};
 use memtether_finding::{Blame, Finding, Frame, Kind};
 use memtether_options::Options;
 use serde::{Deserialize, Serialize};
@@ -114,7 +114,10 @@ pub fn serve(request: &Request) -> Result<Reply> {
             continue;
         }
         judge.assign(&mut finding);
-        let place = place(&finding);
+        // To Valgrind's readers, a read and a write on one line are two errors.
+        let variant =
+            options.events.as_ref().map(|_| (finding.access.map(|it| it as u8), finding.usage == Some(Use::Address)));
+        let place = variant.map_or(place(&finding), |variant| hash((place(&finding), variant)));
         if let Some(suppression) = suppressions.matching(&finding, options.stack_depth) {
             if memory.is_new((place, suppression)) {
                 memory.tally.suppress(suppression);

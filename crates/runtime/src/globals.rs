@@ -30,6 +30,14 @@ pub fn register(globals: &[Global], strays: &[InitialStray]) {
 }
 
 pub fn unregister(globals: &[Global]) {
+    // The executable goes only at exit, and the leak scan that follows needs the pools in its variables.
+    let is_executables = |global: &Global| {
+        let path = memtether_sys::file::read_link(c"/proc/self/exe");
+        memtether_checker::modules::open().at(global.start).is_some_and(|module| module.path == path)
+    };
+    if memtether_checker::pools::is_used() && globals.first().is_some_and(is_executables) {
+        return;
+    }
     let mut ranges = ranges::open();
     globals.iter().for_each(|global| ranges.remove(extent(global)));
 }

@@ -43,6 +43,7 @@ impl Groups {
         for ((class, allocated, stamp), group) in groups {
             let (total, shown_from) = match class {
                 LeakClass::Definite | LeakClass::Cycle => (&mut summary.definite, Leaks::Definite),
+                LeakClass::Indirect => (&mut Amount::default(), Leaks::All),
                 LeakClass::Possible => (&mut summary.possible, Leaks::Possible),
                 LeakClass::Reachable => (&mut summary.reachable, Leaks::Reachable),
             };

@@ -11,7 +11,10 @@ pub use threads::{hold, let_go, note_thread};
 
 use crate::heap::{self, Flags};
 use crate::{pools, reporter};
-use alloc::{collections::BTreeMap, vec::Vec};
+use alloc::{
+    collections::{BTreeMap, BTreeSet},
+    vec::Vec,
+};
 use core::ops::Range;
 use core::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
 use groups::Groups;
@@ -106,7 +109,8 @@ fn find(threads: Threads, wanted: Leaks) -> Result<Groups, &'static str> {
     let (is_final, wanted) = if wanted == Leaks::No { (false, Leaks::Reachable) } else { (true, wanted) };
     let candidates = pools::leak_candidates();
     let has_pieces = !candidates.is_empty();
-    let trace = |all: &[_]| sort(Graph::trace(all, wanted, true), pieces::Pieces::trace(candidates, all), is_final);
+    let trace =
+        |all: &[_]| sort(Graph::trace(all, wanted, true), pieces::Pieces::trace(candidates, all), wanted, is_final);
     let caller = match threads {
         Threads::Stopped(all) => return Ok(trace(all)),
         Threads::Caller(caller) => caller,
@@ -118,7 +122,7 @@ fn find(threads: Threads, wanted: Leaks) -> Result<Groups, &'static str> {
     // Running threads can make a block seem lost, but hardly the reverse. So a program with no leak is seldom disturbed.
     let graph = Graph::trace(&all, wanted, false);
     if wanted <= Leaks::Definite && !has_pieces && graph.unreached().next().is_none() {
-        return Ok(sort(graph, Default::default(), is_final));
+        return Ok(sort(graph, Default::default(), wanted, is_final));
     }
     let libc = crate::modules::open().named(&[b"libc.so"]);
     let others = memtether_sys::threads::stop_others().ok_or("a thread could not be stopped")?;
@@ -137,7 +141,7 @@ pub(crate) fn reported_so_far() -> Amount {
 }
 
 /// Unless it is final, a later check finds the same blocks again.
-fn sort(mut graph: Graph, pieces: pieces::Pieces, is_final: bool) -> Groups {
+fn sort(mut graph: Graph, pieces: pieces::Pieces, wanted: Leaks, is_final: bool) -> Groups {
     let mut groups = Groups::new(pieces);
     for (slot, state) in graph.blocks() {
         match state {
@@ -152,7 +156,13 @@ fn sort(mut graph: Graph, pieces: pieces::Pieces, is_final: bool) -> Groups {
     let mut counts = BTreeMap::<_, usize>::new();
     lost.iter().for_each(|slot| *counts.entry(stamp(slot)).or_default() += 1);
     lost.sort_by_cached_key(|slot| (stamp(slot) == 0, counts[&stamp(slot)]));
-    for leader in graph.leaders(&lost) {
+    let leaders = graph.leaders(&lost);
+    if wanted == Leaks::All {
+        let leading: BTreeSet<_> = leaders.iter().map(|leader| leader.slot.start()).collect();
+        let held = lost.iter().filter(|slot| !leading.contains(&slot.start()));
+        held.for_each(|&slot| groups.add(LeakClass::Indirect, slot, Amount::default()));
+    }
+    for leader in leaders {
         groups.add(if leader.is_in_cycle { LeakClass::Cycle } else { LeakClass::Definite }, leader.slot, leader.holds);
     }
     lost.into_iter().filter(|_| is_final).for_each(|slot| slot.add_flag(Flags::REPORTED));

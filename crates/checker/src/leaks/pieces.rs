@@ -99,7 +99,8 @@ impl Pieces {
             let (class, total, holds, shown_from) = match *state {
                 State::Leads(holds) => (LeakClass::Definite, &mut summary.definite, holds, Leaks::Definite),
                 State::Reachable => (LeakClass::Reachable, &mut summary.reachable, Amount::default(), Leaks::Reachable),
-                State::Held | State::Unreached => continue,
+                State::Held => (LeakClass::Indirect, &mut Amount::default(), Amount::default(), Leaks::All),
+                State::Unreached => continue,
             };
             total.add(amount(piece));
             summary.indirect.add(holds);

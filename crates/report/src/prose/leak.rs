@@ -12,6 +12,7 @@ pub(super) fn describe(finding: &Finding) -> Words {
     let place = finding.lost.get(frames::anchor(&finding.lost));
     let mut words = match (leak.class, leak.how.zip(place)) {
         (LeakClass::Possible, _) => Words::new("possibly lost: only pointers into the middle remain".into()),
+        (LeakClass::Indirect, _) => Words::new("lost with another: only leaked blocks point here".into()),
         (LeakClass::Reachable, _) => Words::new("not freed, but still reachable".into()),
         (_, Some((how, place))) => loss(how, place),
         (LeakClass::Cycle, None) => Words::new("lost in a cycle that nothing else points to".into()),

@@ -48,7 +48,7 @@ fn leak_headline(kind: LeakKind, leak: &Leak, (record, records): (usize, usize))
 }
 
 fn headline(finding: &Finding) -> (&'static str, String) {
-    let parameter = finding.call.as_ref().map(|call| format!("Syscall param {}({})", call.function, call.parameter));
+    let parameter = system_call_parameter(finding).map(|parameter| format!("Syscall param {parameter}"));
     let size = finding.size.unwrap_or(1);
     match (finding.kind, finding.usage, parameter) {
         (kind, ..) if is_requested(finding) => {
@@ -65,7 +65,11 @@ fn headline(finding: &Finding) -> (&'static str, String) {
             ("SyscallParam", parameter + " points to uninitialised byte(s)")
         }
         (_, Some(Use::Argument), Some(parameter)) => ("SyscallParam", parameter + " contains uninitialised byte(s)"),
-        (_, Some(Use::Address | Use::Argument), _) => ("UninitValue", "Use of uninitialised value of size 8".into()),
+        (kind, _, Some(parameter)) if kind.is_bad_access() => {
+            ("SyscallParam", parameter + " points to unaddressable byte(s)")
+        }
+        _ if names_no_pool(finding) => ("InvalidMemPool", "Illegal memory pool address".into()),
+        (_, Some(Use::Address), _) => ("UninitValue", "Use of uninitialised value of size 8".into()),
         (Kind::Uninitialized, ..) => {
             ("UninitCondition", "Conditional jump or move depends on uninitialised value(s)".into())
         }
@@ -86,6 +90,17 @@ fn headline(finding: &Finding) -> (&'static str, String) {
         // Parsers reject a kind that they do not know, and this one stands for any check.
         _ => ("ClientCheck", finding.message.clone()),
     }
+}
+
+/// `write(buf)`. Other functions' arguments are no errors to Memcheck until the function uses them.
+pub fn system_call_parameter(finding: &Finding) -> Option<String> {
+    let call = finding.call.as_ref()?;
+    let is_system_call = [&call.function, call.function.trim_end_matches("64")].map(str::parse::<syscalls::Sysno>);
+    is_system_call.iter().any(Result::is_ok).then(|| format!("{}({})", call.function, call.parameter))
+}
+
+pub fn names_no_pool(finding: &Finding) -> bool {
+    finding.kind == Kind::BadArgument && finding.call.as_ref().is_some_and(|call| call.function == "VALGRIND_MEMPOOL")
 }
 
 /// Whether the program asked for the check itself.

@@ -257,7 +257,8 @@ impl Settings {
         }
         if settings.xml {
             ensure!(settings.xml_destination.is_some(), "`--xml=yes` needs `--xml-file`, `--xml-fd` or `--xml-socket`");
-            settings.leak_check = if settings.leak_check == LeakCheck::No { LeakCheck::No } else { LeakCheck::Full };
+            // Valgrind's XML has the leaks whatever the flag says.
+            settings.leak_check = LeakCheck::Full;
         }
         let can_exit = !settings.exit_on_first_error || settings.error_exitcode != 0;
         ensure!(can_exit, "`--exit-on-first-error=yes` needs `--error-exitcode`");

@@ -6,7 +6,6 @@ use memtether_finding::raw::LeakClass;
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum LeakKind {
     Definite,
-    /// No finding has this kind: blocks lost with another are counted under that one.
     Indirect,
     Possible,
     Reachable,
@@ -23,6 +22,7 @@ pub const LEAK_KINDS: [(LeakKind, &str, &str, &str); 4] = [
 impl LeakKind {
     pub fn of(leak: &Finding) -> Self {
         match leak.leak.as_ref().map(|leak| leak.class) {
+            Some(LeakClass::Indirect) => Self::Indirect,
             Some(LeakClass::Possible) => Self::Possible,
             Some(LeakClass::Reachable) => Self::Reachable,
             Some(LeakClass::Definite | LeakClass::Cycle) | None => Self::Definite,

@@ -114,7 +114,7 @@ impl<'a> Log<'a> {
     }
 
     pub fn suppressed(&mut self, finding: &Finding, suppression: String) {
-        if let Some(leak) = &finding.leak {
+        if let Some(leak) = finding.leak.as_ref().filter(|_| LeakKind::of(finding) != LeakKind::Indirect) {
             self.suppressed_leaks.0 += leak.bytes + leak.indirect_bytes;
             self.suppressed_leaks.1 += leak.blocks + leak.indirect_blocks;
         }
@@ -176,11 +176,8 @@ impl<'a> Log<'a> {
         leaks.sort_by_key(|finding| finding.leak.as_ref().map(|leak| leak.bytes + leak.indirect_bytes));
         for (index, finding) in leaks.iter().enumerate().filter(|_| settings.leak_check == LeakCheck::Full) {
             let kind = LeakKind::of(finding);
-            let holds_more = finding.leak.as_ref().is_some_and(|leak| leak.indirect_blocks > 0);
-            let [shown, fails] = [settings.shown_leaks, settings.failing_leaks]
-                .map(|kinds| kinds.has(kind) || (holds_more && kinds.has(LeakKind::Indirect)));
-            self.failing_leaks += usize::from(fails);
-            if shown {
+            self.failing_leaks += usize::from(settings.failing_leaks.has(kind));
+            if settings.shown_leaks.has(kind) {
                 self.write(finding, (index + 1, leaks.len()));
             }
         }
@@ -197,7 +194,8 @@ impl<'a> Log<'a> {
             return String::new();
         }
         let mut totals = [(0, 0); LEAK_KINDS.len()];
-        for (kind, leak) in leaks.iter().filter_map(|finding| Some((LeakKind::of(finding), finding.leak.as_ref()?))) {
+        let leaks = leaks.iter().filter_map(|finding| Some((LeakKind::of(finding), finding.leak.as_ref()?)));
+        for (kind, leak) in leaks.filter(|it| it.0 != LeakKind::Indirect) {
             let held = if kind == LeakKind::Definite { LeakKind::Indirect } else { kind };
             for (kind, bytes, blocks) in
                 [(kind, leak.bytes, leak.blocks), (held, leak.indirect_bytes, leak.indirect_blocks)]

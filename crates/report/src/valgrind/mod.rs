@@ -107,6 +107,7 @@ impl Settings {
             |kind| self.leak_check == LeakCheck::Full && (self.shown_leaks.has(kind) || self.failing_leaks.has(kind));
         match self.leak_check {
             LeakCheck::No => "no",
+            _ if is_wanted(LeakKind::Indirect) => "all",
             _ if self.has_summaries() || is_wanted(LeakKind::Reachable) => "reachable",
             _ if is_wanted(LeakKind::Possible) => "possible",
             LeakCheck::Full => "definite",

@@ -5,7 +5,7 @@ use std::fmt;
 use memtether_finding::raw::{Access, Use};
 use memtether_finding::{Finding, Frame, Kind, Segment};
 
-use super::error::is_requested;
+use super::error::{is_requested, names_no_pool, system_call_parameter};
 use super::leaks::{LEAK_KINDS, LeakKind, LeakKinds};
 use crate::frames::base_name;
 use crate::suppress::{Mistake, glob};
@@ -37,6 +37,7 @@ enum Error {
     Leak(LeakKinds),
     /// A check that the program asked for, or one that Memcheck has no name for.
     User,
+    Pool,
     Kinds(&'static [Kind]),
 }
 
@@ -149,7 +150,7 @@ pub(super) struct Generated {
 
 impl Generated {
     pub fn of(finding: &Finding, stack: &[Frame]) -> Self {
-        let parameter = finding.call.as_ref().map(|call| format!("{}({})", call.function, call.parameter));
+        let parameter = system_call_parameter(finding);
         let (kind, extra) = match (finding.kind, finding.usage) {
             (Kind::Leak, _) => {
                 ("Leak".into(), Some(format!("match-leak-kinds: {}", LEAK_KINDS[LeakKind::of(finding) as usize].1)))
@@ -158,8 +159,9 @@ impl Generated {
             (Kind::LockOrder, _) => ("LockOrder".into(), None),
             (Kind::ThreadMisuse, _) => ("Misc".into(), None),
             _ if is_requested(finding) => ("User".into(), None),
-            (_, Some(Use::Buffer { .. } | Use::Argument)) if parameter.is_some() => ("Param".into(), parameter),
-            (_, Some(Use::Address | Use::Argument)) => ("Value8".into(), None),
+            _ if names_no_pool(finding) => ("Mempool".into(), None),
+            _ if parameter.is_some() => ("Param".into(), parameter),
+            (_, Some(Use::Address)) => ("Value8".into(), None),
             (Kind::Uninitialized, _) => ("Cond".into(), None),
             (Kind::DoubleFree | Kind::InvalidFree | Kind::MismatchedFree, _) => ("Free".into(), None),
             (Kind::BadArgument, _) => ("Overlap".into(), None),
@@ -220,7 +222,8 @@ impl Error {
             "free" | "sizemismatch" => Self::Kinds(&[Kind::DoubleFree, Kind::InvalidFree, Kind::MismatchedFree]),
             "overlap" | "realloczero" | "badalign" | "badalignment" | "badsize" => Self::Kinds(&[Kind::BadArgument]),
             "user" => Self::User,
-            "coremem" | "mempool" => Self::Kinds(&[]),
+            "mempool" => Self::Pool,
+            "coremem" => Self::Kinds(&[]),
             _ if size("value").is_some() => Self::Value,
             _ => Self::Address(size("addr").ok_or((number, format!("unknown Memcheck kind `{kind}`")))?),
         };
@@ -243,6 +246,7 @@ impl Error {
             Self::User => {
                 is_requested(finding) || matches!(finding.kind, Kind::UndefinedBehavior | Kind::StackOverflow)
             }
+            Self::Pool => names_no_pool(finding),
             Self::Kinds(kinds) => kinds.contains(&finding.kind),
         }
     }

@@ -5,7 +5,10 @@ use crate::pools::{Annotation, piece_at, span};
 use crate::{block::Block, heap, reporter};
 use alloc::{format, vec::Vec};
 use core::ops::Range;
-use memtether_finding::{Kind, raw::Event};
+use memtether_finding::{
+    Kind,
+    raw::{Call, Event},
+};
 
 const MALLOCLIKE_BLOCK: usize = 0x1301;
 const FREELIKE_BLOCK: usize = 0x1302;
@@ -26,11 +29,12 @@ impl Annotation<'_> {
             MALLOCLIKE_BLOCK | FREELIKE_BLOCK | RESIZEINPLACE_BLOCK if first == 0 => {}
             MALLOCLIKE_BLOCK => self.begin(span(first, second), Maker::MallocLike, third, fourth != 0),
             FREELIKE_BLOCK => {
-                // Memcheck lets the request stand for `free` too.
                 let is_heap_block = || heap::slot_at(first).is_some_and(|it| it.is_live() && it.start() == first);
                 match self.edit(|pieces| pieces.live.remove(&(first, Maker::MallocLike)))? {
                     Some(piece) => self.end(piece),
-                    None if is_heap_block() && piece_at(first).is_none() => {}
+                    None if is_heap_block() && piece_at(first).is_none() => {
+                        self.report_as(Kind::MismatchedFree, "VALGRIND_FREELIKE_BLOCK", first)
+                    }
                     None => self.report_release("VALGRIND_FREELIKE_BLOCK", first),
                 }
             }
@@ -48,7 +52,8 @@ impl Annotation<'_> {
                 } else {
                     let message = format!("a `MEMPOOL` request names {first:#x}, where no pool has been created");
                     reporter::report(self.thread, self.caller, Kind::BadArgument, |it| {
-                        it.event = Event::Rule { message }
+                        it.event = Event::Rule { message };
+                        it.call = Some(Call { function: "VALGRIND_MEMPOOL".into(), argument: None });
                     });
                 }
             }
@@ -157,18 +162,16 @@ impl Annotation<'_> {
     }
 
     fn report_release(&self, function: &str, address: usize) {
-        let block = piece_at(address);
-        let was_freed = block.as_ref().is_some_and(|block| block.end.is_some() && block.start == address as u64);
-        reporter::report(
-            self.thread,
-            self.caller,
-            if was_freed { Kind::DoubleFree } else { Kind::InvalidFree },
-            |finding| {
-                finding.event = Event::Release { function: function.into(), address: address as u64, sized: None };
-                let host = || Block::at(address).filter(|it| it.was_ever_used() && heap::slot_at(address).is_some());
-                finding.block = block.or_else(|| host().map(|host| host.describe()));
-            },
-        );
+        let was_freed = piece_at(address).is_some_and(|block| block.end.is_some() && block.start == address as u64);
+        self.report_as(if was_freed { Kind::DoubleFree } else { Kind::InvalidFree }, function, address);
+    }
+
+    fn report_as(&self, kind: Kind, function: &str, address: usize) {
+        reporter::report(self.thread, self.caller, kind, |finding| {
+            finding.event = Event::Release { function: function.into(), address: address as u64, sized: None };
+            let host = || Block::at(address).filter(|it| it.was_ever_used() && heap::slot_at(address).is_some());
+            finding.block = piece_at(address).or_else(|| host().map(|host| host.describe()));
+        });
     }
 }
 

@@ -6,7 +6,7 @@ use super::bitmap::Bitmap;
 use super::{Annotation, POISON, marks, span};
 use crate::block::{BadAccess, Block};
 use crate::leaks::{self, Amount, Summary};
-use crate::reporter;
+use crate::{heap, reporter};
 use core::ops::Range;
 use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use memtether_finding::Kind;
@@ -72,6 +72,9 @@ impl Annotation<'_> {
             MAKE_UNDEFINED | MAKE_DEFINED => {
                 if POISON.first(range.clone(), true).is_some() {
                     self.unpoison(range.clone());
+                }
+                if heap::slot_at(first).is_some_and(|slot| !slot.is_live()) {
+                    EXCUSED.set(range.clone(), true);
                 }
                 self.set_unwritten(range, if request == MAKE_DEFINED { 0 } else { u8::MAX });
                 CHANGED
