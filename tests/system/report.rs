@@ -65,6 +65,7 @@ fn files_as_people_and_the_prover_save_them_are_read() {
         r"printf '\xef\xbb\xbf'; sed 's/$/\r\n/' plain",
         "sed 's/^/  /' plain",
         "python3 -m json.tool --json-lines plain",
+        "echo [$(paste -sd, plain)] | python3 -m json.tool",
     ] {
         assert_eq!(shell.run(&format!("({saved}) | memtether report -")), expected, "{saved}");
     }

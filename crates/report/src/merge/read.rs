@@ -80,6 +80,10 @@ impl Reader {
             if let Ok(verdict) = serde_json::from_slice::<Verdict>(record) {
                 return verdict.findings.into_iter().for_each(each);
             }
+            // As `jq --slurp` leaves them.
+            if let Ok(list) = serde_json::from_slice::<Vec<Finding>>(record) {
+                return list.into_iter().for_each(each);
+            }
             // A killed process leaves half a line, and the next process appends to it.
             let next = record[1..].windows(FINDING_START.len()).position(|window| window == FINDING_START);
             let (start, rest) = record.split_at(next.map_or(record.len(), |next| next + 1));

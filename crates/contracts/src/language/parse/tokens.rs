@@ -96,7 +96,7 @@ impl<'a> Tokens<'a> {
 pub fn statements(text: &str) -> Result<Vec<Tokens<'_>>, Error> {
     let mut statements: Vec<Tokens> = Vec::new();
     let mut open = Vec::new();
-    for (index, line) in text.trim_start_matches('\u{feff}').lines().enumerate() {
+    for (index, line) in text.trim_start_matches('\u{feff}').lines().flat_map(|line| line.split('\r')).enumerate() {
         let tokens = split(line, index + 1)?;
         let Some(first) = tokens.first() else { continue };
         let previous = statements.last().and_then(|statement| statement.tokens.last());
