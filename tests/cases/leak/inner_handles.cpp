@@ -5,10 +5,11 @@ struct Left { virtual ~Left() {} };
 struct Right { virtual ~Right() {} };
 struct Both : Left, Right {};
 
-Left *volatile array;
+Left *volatile array, *volatile empty;
 Right *volatile base;
 
 int main() {
     array = new Left[3];
+    empty = new Left[0];
     base = new Both;
 }

@@ -1,6 +1,7 @@
 //! Follows pointers from the roots, and then among the blocks that were not reached.
 
 use super::{Amount, Running, threads};
+use crate::allocation::Family;
 use crate::descriptor;
 use crate::heap::{self, Flags, Slot};
 use crate::roots::Scanner;
@@ -208,6 +209,7 @@ fn is_usual_handle(pointer: usize, slot: Slot, images: &[Range<usize>]) -> bool 
     };
     match pointer.checked_sub(slot.start()) {
         Some(0) => true,
+        Some(8) if slot.size() == 8 && word(slot.start()) == 0 && !slot.flags().is_of(Family::Malloc) => true,
         Some(8) if slot.size().checked_sub(8).and_then(|it| it.checked_rem(word(slot.start()))) == Some(0) => true,
         Some(24) if slot.size().checked_sub(24 + 1) == Some(word(slot.start() + 8)) => true,
         Some(offset) => {

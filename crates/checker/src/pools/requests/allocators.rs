@@ -33,7 +33,8 @@ impl Annotation<'_> {
                 match self.edit(|pieces| pieces.live.remove(&(first, Maker::MallocLike)))? {
                     Some(piece) => self.end(piece),
                     None if is_heap_block() && piece_at(first).is_none() => {
-                        self.report_as(Kind::MismatchedFree, "VALGRIND_FREELIKE_BLOCK", first)
+                        self.report_as(Kind::MismatchedFree, "VALGRIND_FREELIKE_BLOCK", first);
+                        heap::slot_at(first)?.add_flag(heap::Flags::IGNORED);
                     }
                     None => self.report_release("VALGRIND_FREELIKE_BLOCK", first),
                 }
