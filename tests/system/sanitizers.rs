@@ -7,7 +7,7 @@ const TARGET: &str = r#"#include <stdlib.h>
 #include <string.h>
 int LLVMFuzzerTestOneInput(const char *data, size_t size) {
     static volatile int sink;
-    char *volatile block = malloc(4), fault = *getenv("FAULT");
+    int *volatile block = malloc(4), fault = *getenv("FAULT");
     if (size > 1 && data[0] == 'A' && data[1] == 'B') {
         if (fault == 'o') sink = data[size];
         if (fault == 'u' && *block) sink = 1;
@@ -32,7 +32,7 @@ fn libfuzzer_saves_the_input_of_each_finding() {
         ("leak", "[leak]", "leak-*"),
     ] {
         shell.fails(&fuzz(fault), &[kind, "target.c:", "Test unit written"]);
-        assert_eq!(shell.succeeds(&format!("head -c2 {saved}")), "AB", "{fault}");
+        assert_eq!(shell.succeeds(&format!("head -c2 *-*; test -e {saved}")), "AB", "{fault}");
         shell.fails(&format!("FAULT={fault} ./a.out {saved}"), &[kind]);
     }
 }

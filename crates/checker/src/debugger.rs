@@ -73,6 +73,8 @@ extern "C" fn memtether_translated_stop(script: usize, mark: usize, registers: &
         ".cfi_offset \\number, 8 * \\number",
         ".endr",
         "int3",
+        // At a `ret`, gdb would unwind by the stack and not by the table.
+        "nop",
         "ret",
         ".cfi_endproc",
     )
@@ -90,7 +92,11 @@ fn stop_script(number: u64, caller: Caller, is_translated: bool) -> String {
     modules.refresh();
     let own_code = memtether_stop as extern "C" fn(usize, usize) as usize;
     for module in modules.loaded().filter(|module| is_translated && !module.range.contains(&own_code)) {
-        let Some(path) = str::from_utf8(&module.path).ok().filter(|path| !path.contains(char::is_control)) else {
+        // A name that is no file, such as `[vdso]`, would end the script.
+        let is_file =
+            |path: &&str| path.starts_with('/') && CString::new(*path).is_ok_and(|it| File::open(&it).is_ok());
+        let Some(path) = str::from_utf8(&module.path).ok().filter(|it| !it.contains(char::is_control) && is_file(it))
+        else {
             continue;
         };
         let (path, seen) =
@@ -110,8 +116,9 @@ fn start_script(is_translated: bool) -> String {
     let signals = if is_translated { "pipe handle all nostop noprint pass | cat >/dev/null\n" } else { "" };
     let process = process::id();
     format!(
-        "set $memtether_stop = 0\n{signals}\
-         define describe\ncall (void)((void (*)(unsigned long)){:#x})((unsigned long)($arg0))\nend\n\
+        "set $memtether_stop = 0\nset print inferior-events off\n{signals}\
+         define describe\nif $argc != 1\necho Give one address, with no spaces in it.\\n\nelse\n\
+         call (void)((void (*)(unsigned long)){:#x})((unsigned long)($arg0))\nend\nend\n\
          document describe\nSay which block an address is in, and where that was made and freed.\nend\n\
          define hook-stop\n\
          if !$_isvoid($_exitcode) || !$_isvoid($_exitsignal)\nquit\nend\n\

@@ -37,6 +37,10 @@ extern "C" fn run_thread(start: *mut Start) {
 }
 
 fn leave(status: c_int) -> ! {
+    // libFuzzer leaves so once it has saved a leak's input, and must not save that again as a crash.
+    if memtether_checker::reporter::has_findings() {
+        *memtether_checker::reporter::DEATH_CALLBACK.lock() = None;
+    }
     process::exit(crate::start::close_abruptly(status).unwrap_or(status))
 }
 

@@ -8,6 +8,7 @@ use crate::uninit::bits;
 use crate::{shadow, thread};
 use core::ffi::{CStr, c_char, c_int};
 use core::fmt::Write;
+use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use memtether_abi::Bytes;
 use memtether_checker::stacks::{self, Caller};
 use memtether_checker::{descriptor::Descriptor, pools, reporter, space::Area};
@@ -42,6 +43,13 @@ extern "C" fn __sanitizer_set_death_callback(callback: Option<extern "C" fn()>) 
 #[unsafe(no_mangle)]
 extern "C" fn __asan_set_death_callback(callback: Option<extern "C" fn()>) {
     __sanitizer_set_death_callback(callback);
+}
+
+/// Of the threads that would report a crash, only the first is told to.
+#[unsafe(no_mangle)]
+extern "C" fn __sanitizer_acquire_crash_state() -> c_int {
+    static IS_FREE: AtomicBool = AtomicBool::new(true);
+    IS_FREE.swap(false, Relaxed).into()
 }
 
 #[unsafe(no_mangle)]
