@@ -4,6 +4,7 @@
 
 use crate::annotations::views;
 use alloc::vec::Vec;
+use core::arch::x86_64::*;
 use core::ops::Range;
 use core::sync::atomic::{AtomicU8, AtomicU32, AtomicUsize, Ordering::Relaxed};
 use memtether_abi::Id;
@@ -172,6 +173,57 @@ fn fill(range: Range<usize>, id: Id) {
             entry.store(id.0, Relaxed);
         }
     }
+}
+
+/// Four entries at once. Volatile, since threads may race on them.
+fn four(entries: &[AtomicU32; 4]) -> __m128i {
+    // SAFETY: callers pass aligned entries, and any bits are a vector.
+    unsafe { entries.as_ptr().cast::<__m128i>().read_volatile() }
+}
+
+/// The entries of a range: those before an aligned four, the fours, and the rest.
+fn in_fours(range: Range<usize>) -> (&'static [AtomicU32], &'static [[AtomicU32; 4]], &'static [AtomicU32]) {
+    let all = entries(range);
+    let (head, rest) = all.split_at(all.as_ptr().align_offset(size_of::<__m128i>()).min(all.len()));
+    let (fours, tail) = rest.as_chunks();
+    (head, fours, tail)
+}
+
+/// Sets the entries of a range, apart from the marks of strays.
+pub fn label(range: Range<usize>, id: Id) {
+    let label_each = |entries: &[AtomicU32]| {
+        entries.iter().filter(|it| it.load(Relaxed) & Id::STRAY_MARK == 0).for_each(|it| it.store(id.0, Relaxed));
+    };
+    let (head, fours, tail) = in_fours(range);
+    [head, tail].into_iter().for_each(label_each);
+    for entries in fours {
+        // SAFETY: every x86-64 has SSE2, and the entries are aligned and are atomics.
+        unsafe {
+            match _mm_movemask_ps(_mm_castsi128_ps(four(entries))) {
+                0 => entries.as_ptr().cast::<__m128i>().cast_mut().write_volatile(_mm_set1_epi32(id.0 as i32)),
+                _ => label_each(entries),
+            }
+        }
+    }
+}
+
+/// Visits the entries of a range, but may skip those that equal the one before.
+pub fn each_change(range: Range<usize>, mut visit: impl FnMut(Id)) {
+    let (mut last, (head, fours, tail)) = (Id::MISSING.0, in_fours(range));
+    let mut visit_each = |last: &mut u32, entries: &[AtomicU32]| {
+        for entry in entries {
+            *last = entry.load(Relaxed);
+            visit(Id(*last));
+        }
+    };
+    visit_each(&mut last, head);
+    for entries in fours {
+        // SAFETY: every x86-64 has SSE2.
+        if unsafe { _mm_movemask_epi8(_mm_cmpeq_epi32(four(entries), _mm_set1_epi32(last as i32))) } != 0xffff {
+            visit_each(&mut last, entries);
+        }
+    }
+    visit_each(&mut last, tail);
 }
 
 /// Empties the entries of a range, apart from the marks of strays.

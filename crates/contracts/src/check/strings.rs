@@ -70,7 +70,13 @@ impl<P: Program> Call<'_, P> {
         let (extent, found) = match search(self.program, limit.min(room)) {
             Search::Found(offset) => (offset + unit, true),
             Search::Exhausted if limit <= room => (limit, false),
-            Search::Exhausted => return self.overrun(argument, pointer, room + unit),
+            Search::Exhausted => {
+                // A terminator that is missing was often never written.
+                if room != 0 {
+                    self.program.require_written(argument, pointer.value, room);
+                }
+                return self.overrun(argument, pointer, room + unit);
+            }
             Search::Unreadable(offset) => return self.overrun(argument, pointer, offset + unit),
         };
         self.program.require_written(argument, pointer.value, extent);

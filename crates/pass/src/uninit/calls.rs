@@ -15,8 +15,8 @@ use memtether_contracts::Contract;
 use memtether_llvm::{Linkage, Opcode, Place, Predicate, Type, Value, ValueKind};
 use std::ffi::CString;
 
-/// The operators that the runtime defines.
-const OPERATORS: [&[u8]; 4] = [b"_Znw", b"_Zna", b"_Zdl", b"_Zda"];
+/// How the names begin of the operators and annotations that the runtime defines.
+const THE_RUNTIMES: [&[u8]; 7] = [b"_Znw", b"_Zna", b"_Zdl", b"_Zda", b"__msan_", b"__asan_", b"__lsan_"];
 /// After one of these, the kernel may write to any memory at any time.
 const STARTING_THE_KERNEL: [&[u8]; 3] = [b"syscall", b"io_uring_queue_init", b"io_uring_setup"];
 const PROOF_LEAD: i64 = 16;
@@ -178,7 +178,7 @@ impl Tracker<'_> {
         let name = call.callee().map_or(&[][..], Value::name);
         match callee {
             Callee::Library(contract) => self.follow_library_call(guards, call, contract),
-            _ if call.only_reads_memory() || OPERATORS.iter().any(|it| name.starts_with(it)) => {}
+            _ if call.only_reads_memory() || THE_RUNTIMES.iter().any(|it| name.starts_with(it)) => {}
             Callee::Checked(_) => {}
             Callee::Declared(proof) => {
                 let is_foreign = unit.compare(unit.freeze(proof), Predicate::Equal, unit.pointer.zero());

@@ -45,12 +45,15 @@ pub struct Flow<'a> {
     locals: &'a Locals,
     /// The locals that stay on the real stack, and have their shadows beside them.
     pub simple: FxHashSet<Value>,
+    /// Those that need none.
+    trusted: FxHashSet<Value>,
 }
 
 impl<'a> Flow<'a> {
     pub fn new(unit: &'a Unit, function: Value, cfg: &'a Cfg, locals: &'a Locals) -> Self {
         let (points, vouchers, suspects, phases) = Default::default();
-        let simple = function.entry().instructions().filter(|&it| super::markers::is_simple(it)).collect();
+        let all_simple = function.entry().instructions().filter(|&it| super::markers::is_simple(it));
+        let (trusted, simple) = all_simple.partition(|&local| holds_only_a_checked_pointer(unit, function, local));
         let mut flow = Self {
             unit,
             cfg,
@@ -62,6 +65,7 @@ impl<'a> Flow<'a> {
             phases,
             locals,
             simple,
+            trusted,
         };
         let mut version = 0;
         for &block in &cfg.by_dominance {
@@ -228,7 +232,9 @@ impl<'a> Flow<'a> {
                     value.operand(0).ty().is_pointer()
                         && !value.is_atomic()
                         && !(base.kind() == ValueKind::Global && base.is_constant_global())
-                        && (is_pointer || base.opcode() != Opcode::Alloca || self.simple.contains(&base))
+                        && (base.opcode() != Opcode::Alloca
+                            || self.simple.contains(&base)
+                            || is_pointer && !self.trusted.contains(&base))
                 }
                 Opcode::IntToPtr => !value.users().all(|user| user.is_instruction() && unit.is_unchecked(user)),
                 Opcode::ExtractValue | Opcode::ExtractElement => is_pointer,
@@ -239,6 +245,16 @@ impl<'a> Flow<'a> {
                 _ => super::calls::can_hand_over(unit, 0, value.ty()),
             }
     }
+}
+
+/// Without optimisation, each parameter is kept in a local. The caller has checked one that is a pointer.
+fn holds_only_a_checked_pointer(unit: &Unit, function: Value, local: Value) -> bool {
+    let is_checked = |value: Value| {
+        let position = function.parameters().position(|it| it == value);
+        position.is_some_and(|index| function.has(Place::Parameter(index), unit.attributes.no_undef))
+    };
+    local.allocated_type().is_pointer()
+        && local.users().all(|it| it.opcode() != Opcode::Store || is_checked(it.operand(0)))
 }
 
 fn is_new_block(unit: &Unit, pointer: Value) -> bool {

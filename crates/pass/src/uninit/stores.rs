@@ -60,7 +60,7 @@ impl Tracker<'_> {
                 let companion = self.companion(access.pointer);
                 let shadow = self.settle(guards, value, at, self.flow.point(at), companion.origin);
                 unit.write(shadow, companion.shadow);
-            } else if is_simple && at.operand(0).ty().is_pointer() && at.operand(0).is_instruction() {
+            } else if is_simple && at.operand(0).ty().is_pointer() {
                 unit.before(at);
                 unit.write(self.pointer_origin(at.operand(0)), self.companion(access.pointer).origin);
             }
@@ -121,10 +121,10 @@ impl Tracker<'_> {
             self.update(guards, Window { size, is_private, ..lowest.window }, covered, unwritten, latest.at);
         }
         if !last.recipe.is_empty() {
-            let (value, window, [_, scratch]) = (last.at.operand(0), last.window, self.scratch());
+            let (value, window, scratch) = (last.at.operand(0), last.window, self.scratch(2 * last.window.size));
             self.follow(guards, &last.recipe, value, last.at, |shadow, origin| {
                 unit.write(shadow, scratch).aligned(8);
-                unit.write(value, unit.at_offset(scratch, 64)).aligned(8);
+                unit.write(value, unit.at_offset(scratch, window.size as i64)).aligned(1);
                 unit.ask(Entry::StoreShadow, &[window.pointer, unit.number(window.size), scratch, origin]);
             });
         }
@@ -176,11 +176,16 @@ impl Tracker<'_> {
                     unit.compare(mode, Predicate::NotEqual, unit.byte.constant(copies::INLINE.into())),
                 );
             }
+            // The ranges may overlap, so the runtime must find the bits as they were. Those of null are spare.
+            let spare = unit.module.address(to.phase.unwrap_or(0) as usize);
+            let to = Window { pointer: unit.select(needs_runtime, spare, to.pointer), ..to };
             to.update(unit, to.all(), 0);
             if is_aligned {
                 to.add(unit, bits);
             }
-            guards.add(Conditions::of(unit, needs_runtime), ask);
+            let mut afterwards = Conditions::default();
+            afterwards.or_earlier(unit, needs_runtime);
+            guards.add(afterwards, ask);
         });
     }
 

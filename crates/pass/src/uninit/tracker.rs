@@ -76,8 +76,9 @@ pub struct Tracker<'a> {
     /// Phis that lead to one another share one slot for their origin.
     phi_origins: FxHashMap<Value, Value>,
     unfilled: Vec<Value>,
-    /// Slots that one slow path after another may use: for an origin, and for a value with its shadow.
-    scratch: Option<[Value; 2]>,
+    /// Slots that one slow path after another may use: for an origin, and by their words for shadows and values.
+    last_origin: Option<Value>,
+    scratch: FxHashMap<u64, Value>,
     pub(super) returns_suspect: core::cell::OnceCell<bool>,
 }
 
@@ -92,7 +93,8 @@ impl<'a> Tracker<'a> {
             companions,
             phi_origins,
             unfilled: Vec::new(),
-            scratch: None,
+            last_origin: None,
+            scratch: FxHashMap::default(),
             returns_suspect: Default::default(),
         }
     }
@@ -101,9 +103,9 @@ impl<'a> Tracker<'a> {
         self.unit.frame_slot(self.function, self.unit.word)
     }
 
-    pub(super) fn scratch(&mut self) -> [Value; 2] {
-        let (unit, function) = (self.unit, self.function);
-        *self.scratch.get_or_insert_with(|| [1, 16].map(|words| unit.frame_slot(function, unit.word.array(words))))
+    pub(super) fn scratch(&mut self, bytes: u64) -> Value {
+        let (unit, function, words) = (self.unit, self.function, bytes.div_ceil(16).next_power_of_two() * 2);
+        *self.scratch.entry(words).or_insert_with(|| unit.frame_slot(function, unit.word.array(words)))
     }
 
     pub(super) fn window(&self, pointer: Value, size: u64, alignment: u64, at: Value) -> Window {
@@ -139,7 +141,8 @@ impl<'a> Tracker<'a> {
         if recipe.is_empty() {
             return;
         }
-        let (unit, [origin, _]) = (self.unit, self.scratch());
+        let (unit, function) = (self.unit, self.function);
+        let origin = *self.last_origin.get_or_insert_with(|| unit.frame_slot(function, unit.word));
         unit.before_on_its_line(at);
         guards.add_nested(self.doubts(recipe), |guards| {
             let is_real = self.exact_doubt(recipe);
@@ -260,12 +263,13 @@ impl<'a> Tracker<'a> {
         let (unit, function) = (self.unit, self.function);
         *self.companions.entry(local).or_insert_with(|| {
             let ty = unit.shadow_type(local.allocated_type()).expect("it is followed");
-            let [shadow, origin] = [ty, unit.word].map(|ty| unit.frame_slot(function, ty));
+            // A pointer has only an origin.
+            let origin = unit.frame_slot(function, unit.word);
+            let shadow = if local.allocated_type().is_pointer() { origin } else { unit.frame_slot(function, ty) };
             unit.elsewhere(|| {
                 unit.before(after_allocas(function));
                 unit.locate(None);
                 unit.write(ty.zero(), shadow);
-                unit.write(unit.number(0), origin);
             });
             Held { shadow, origin }
         })
@@ -365,7 +369,7 @@ impl<'a> Tracker<'a> {
 
     /// Asks the runtime for a load's shadow. It goes by the loaded value too, since foreign code leaves the bits as they were.
     fn examine(&mut self, load: Value, window: Window, origin: Value) -> Value {
-        let (unit, [_, scratch]) = (self.unit, self.scratch());
+        let (unit, scratch) = (self.unit, self.scratch(window.size));
         let ty = unit.shadow_type(load.ty()).expect("it is a suspect");
         let is_bool = ty == unit.byte && load.users().any(|it| it.opcode() == Opcode::Trunc && it.ty() == unit.bit);
         unit.ask(

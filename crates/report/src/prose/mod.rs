@@ -87,7 +87,8 @@ pub fn symbolize_block(block: &raw::Block, symbols: &mut Symbolizer<'_>) -> Bloc
     };
     Block {
         segment: Some(block.segment),
-        size: Some(block.size),
+        // The origin of a value may be a variable-length array whose size is no longer known.
+        size: Some(block.size).filter(|&size| size != 0 || block.start != 0 || block.variable.is_none()),
         address: (block.start != 0).then_some(Address(block.start)),
         allocator: block.allocator.clone(),
         allocated: symbols.stack(&block.allocated),

@@ -85,15 +85,19 @@ fn take() -> Id {
     }
 }
 
-fn granules(range: &Range<usize>) -> impl Iterator<Item = usize> + use<> {
-    (range.start / GRANULE * GRANULE..range.end.min(range.start + REACH)).step_by(GRANULE)
+fn within_reach(range: Range<usize>) -> Range<usize> {
+    range.start..range.end.min(range.start + REACH)
 }
 
-/// The marks of strays stay.
+/// The granules that a range covers whole, and the starts of those that it covers in part.
+fn split(range: &Range<usize>) -> (Range<usize>, impl Iterator<Item = usize> + use<>) {
+    let (first, last) = (range.start / GRANULE * GRANULE, range.end / GRANULE * GRANULE);
+    let parts = [(first < range.start).then_some(first), (last < range.end && last >= range.start).then_some(last)];
+    (within_reach(range.start.next_multiple_of(GRANULE)..last), parts.into_iter().flatten())
+}
+
 fn label(granule: usize, view: Id) {
-    if id_at(granule).0 & Id::STRAY_MARK == 0 {
-        shadow::entry(granule).store(view.0, Relaxed);
-    }
+    shadow::label(granule..granule + GRANULE, view);
 }
 
 /// Compiled checks take a base to be above its descriptor's start, so only a granule's last bytes may have poison.
@@ -117,13 +121,15 @@ fn install(bytes: Range<usize>, host: &Host) {
         descriptor.start.set(bytes.start);
     }
     descriptor.end.set(bytes.end);
-    for granule in granules(&bytes) {
-        let is_whole = bytes.start <= granule && granule + GRANULE <= bytes.end;
+    let (whole, parts) = split(&bytes);
+    is_named |= !whole.is_empty();
+    shadow::label(whole, view);
+    for granule in parts {
         // Pointers lead to the starts of pieces more often than to their ends.
         let is_next_ones = || is_view(id_at(granule)) && Descriptor::of(id_at(granule)).admits(bytes.end, 1);
-        if !is_whole && !is_plain(granule) {
+        if !is_plain(granule) {
             label(granule, closed(host));
-        } else if is_whole || granule + GRANULE <= bytes.end || !is_next_ones() {
+        } else if granule + GRANULE <= bytes.end || !is_next_ones() {
             label(granule, view);
             is_named = true;
         }
@@ -135,11 +141,11 @@ fn install(bytes: Range<usize>, host: &Host) {
 
 /// Takes a range out of the views that have a part of it. One may be named only in the granule before.
 fn cut(range: &Range<usize>, host: &Host) {
-    for view in granules(&(range.start - GRANULE..range.end + GRANULE)).map(id_at).filter(|&id| is_view(id)) {
-        let view = Descriptor::of(view);
+    shadow::each_change(within_reach(range.start - GRANULE..range.end + GRANULE), |entry| {
+        let Some(view) = is_view(entry).then(|| Descriptor::of(entry)) else { return };
         let (before, after) = (view.start.get()..range.start, range.end..view.end.get());
         if after.end <= range.start || range.end <= before.start {
-            continue;
+            return;
         }
         if after.len() > before.len().max(LONG) {
             view.start.set(after.start);
@@ -148,7 +154,7 @@ fn cut(range: &Range<usize>, host: &Host) {
             view.end.set(if before.is_empty() { 0 } else { before.end });
             install(after, host);
         }
-    }
+    });
 }
 
 /// Beside a host's first poison, the shadow still names the host itself.
@@ -177,7 +183,7 @@ pub fn poisoned(range: Range<usize>, host: &Host) {
     // Its slot is used again with no word to us, so nothing there may pass without the slow path.
     if host.is_local {
         if !is_view(id_at(host.bytes.start)) {
-            granules(&host.bytes).for_each(|granule| label(granule, closed(host)));
+            shadow::label(within_reach(host.bytes.clone()), closed(host));
         }
         return;
     }
@@ -185,13 +191,10 @@ pub fn poisoned(range: Range<usize>, host: &Host) {
     if host.id != Id::UNKNOWN {
         surround(&range, host);
     }
-    let closed = closed(host);
-    for granule in granules(&range) {
-        let is_still_open = || is_view(id_at(granule)) && Descriptor::of(id_at(granule)).admits(range.start - 1, 1);
-        if granule >= range.start || !is_plain(granule) || !is_still_open() {
-            label(granule, closed);
-        }
-    }
+    let first = range.start / GRANULE * GRANULE;
+    let is_still_open = || is_view(id_at(first)) && Descriptor::of(id_at(first)).admits(range.start - 1, 1);
+    let keeps_first = first < range.start && is_plain(first) && is_still_open();
+    shadow::label(within_reach(first + usize::from(keeps_first) * GRANULE..range.end), closed(host));
 }
 
 pub fn unpoisoned(range: Range<usize>, host: &Host) {

@@ -11,9 +11,6 @@ use memtether_finding::Kind;
 use memtether_finding::raw::{Event, Use};
 use memtether_native::caller;
 
-/// Where a stored value is in the scratch, after its shadow.
-const VALUE_OFFSET: usize = 64;
-
 pub fn report(usage: Use, origin: Origin, caller: Caller) {
     thread::with(|state| {
         reporter::report(&state.checker, caller, Kind::Uninitialized, |finding| {
@@ -50,10 +47,11 @@ slow_paths! {
         }
     }
 
+    /// The scratch has the shadow, and then the value.
     fn store_shadow(_saved, [address, size, scratch, origin, ..]) {
         // SAFETY: the caller has just filled both parts of the scratch.
         let part = |offset: usize| unsafe { core::slice::from_raw_parts((scratch + offset) as *const u8, size) };
-        super::store(address, part(0), part(VALUE_OFFSET), Origin(origin));
+        super::store(address, part(0), part(size), Origin(origin));
     }
 
     fn copy_shadow(_saved, [to, from, size, ..]) {
