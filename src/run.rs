@@ -1,7 +1,7 @@
 //! `memtether run`: reads the command line, finds the program, and becomes the engine.
 
 use std::env;
-use std::ffi::{OsStr, OsString};
+use std::ffi::{CString, OsStr, OsString};
 use std::hash::{BuildHasher, RandomState};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::PermissionsExt;
@@ -11,6 +11,7 @@ use std::process::{Command, ExitCode};
 
 use anyhow::{Context, Result, bail};
 use memtether_options::{Options, ToolName};
+use memtether_sys::preloading::{self, Obstacle};
 
 use crate::data;
 
@@ -53,7 +54,7 @@ pub fn main(arguments: Vec<OsString>) -> Result<ExitCode> {
     let tally =
         std::path::absolute(env::temp_dir())?.join(format!("memtether-{:016x}", RandomState::new().hash_one(0)));
     options.family = Some(format!("{}:{}", std::process::id(), tally.display()));
-    if is_light || options.tool == ToolName::Heap {
+    if is_light || options.tool == ToolName::Heap && !needs_translation(&program) {
         #[cfg(feature = "light")]
         return crate::light::run(options, &program, &name, arguments.collect());
         #[cfg(not(feature = "light"))]
@@ -62,6 +63,12 @@ pub fn main(arguments: Vec<OsString>) -> Result<ExitCode> {
     let engine = own_tool.map_or_else(|| data::directory().map(|data| data.join(ENGINE)), Ok)?;
     let error = Command::new(&engine).arg(program).arg(options.to_words()).arg(name).args(arguments).exec();
     Err(error).with_context(|| format!("cannot start {}", engine.display()))
+}
+
+/// Whether it is a program that the engine can load, and that no library can be preloaded into.
+fn needs_translation(program: &Path) -> bool {
+    let obstacle = CString::new(program.as_os_str().as_bytes()).ok().and_then(|path| preloading::obstacle(&path));
+    cfg!(feature = "run") && matches!(obstacle, Some((_, Obstacle::Static | Obstacle::OtherLibc)))
 }
 
 /// As a shell does.

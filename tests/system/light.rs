@@ -16,9 +16,7 @@ fn what_cannot_be_watched_is_refused_or_named() {
     shell.succeeds(
         &(compile("static", "-static", "int main(void) {}") + "printf '#!./static\\n' >script; chmod +x script"),
     );
-    for flag in ["--light", "--tool=heap"] {
-        shell.fails(&format!("memtether run {flag} ./static"), &["./static is statically linked"]);
-    }
+    shell.fails("memtether run --light ./static", &["./static is statically linked"]);
     shell.fails("memtether run --light ./script", &["./static is statically linked"]);
     shell.fails("echo text >plain; memtether run --light ./plain", &["neither a program nor a script"]);
     shell.fails("memtether run --light ./absent", &["./absent does not exist"]);
@@ -73,6 +71,52 @@ n2: 74901 (heap allocation functions) malloc/new/new[], --alloc-fns, etc.
 ";
     assert_eq!(peak, expected);
     assert!(shell.succeeds("ms_print 'a b/heap'").contains("(70,001B)"));
+}
+
+#[cfg(feature = "run")]
+#[test]
+fn a_static_program_is_profiled_too() {
+    let source = "int main(void) { free(realloc(malloc(1 << 20), 3 << 20)); return realloc(malloc(1), -1) != 0; }";
+    let shell = Shell::new();
+    let table = shell.succeeds(&(compile("static", "-static", source) + "memtether run --tool=heap ./static"));
+    assert!(table.contains("3145728            ") && table.contains("main (<stdin>:3)"), "{table}");
+    shell.fails("strip static; memtether run --tool=heap ./static", &["has no symbol for `malloc`"]);
+}
+
+#[test]
+fn the_peak_follows_the_order_in_which_threads_hand_blocks_on() {
+    let source = "#include <pthread.h>
+#include <sched.h>
+void *_Atomic held;
+_Atomic int turn;
+void *play(void *own) {
+    for (int i = (long)own; i < 20000; i += 2, turn++) {
+        while (turn != i) sched_yield();
+        free(held);
+        held = malloc(i == 12345 ? 70000 : 50000);
+    }
+}
+int main(void) { pthread_t other; pthread_create(&other, 0, play, (void *)1); play(0); pthread_join(other, 0); }";
+    let table = Shell::new().succeeds(&(compile("program", "", source) + "memtether run --tool=heap ./program"));
+    assert!(table.contains("peak was 70,") && table.contains("20,001 allocations"), "{table}");
+}
+
+#[test]
+fn a_program_that_is_stopped_by_a_signal_is_still_summed_up() {
+    let source = "#include <signal.h>
+int main(void) {
+    struct sigaction old;
+    if (sigaction(SIGINT, 0, &old) || old.sa_handler != SIG_DFL || signal(SIGTERM, SIG_IGN) != SIG_DFL) return 1;
+    signal(SIGTERM, SIG_DFL);
+    ((char *)malloc(4321))[4321] = 0;
+    raise(SIGTERM);
+}";
+    let shell = Shell::new();
+    shell.succeeds(&compile("program", "", source));
+    let stopped =
+        |flag: &str| shell.succeeds(&format!("env --default-signal memtether run {flag} ./program || [ $? = 143 ]"));
+    assert!(stopped("--light").contains("just past the end"));
+    assert!(stopped("--tool=heap").contains("peak was 4,321 bytes"));
 }
 
 #[cfg(feature = "cc")]

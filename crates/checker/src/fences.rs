@@ -14,7 +14,7 @@ use alloc::{vec, vec::Vec};
 use core::arch::x86_64::{__m128i, _mm_add_epi64};
 use core::mem::transmute;
 use core::ops::Range;
-use core::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
+use core::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed, Ordering::SeqCst, compiler_fence};
 use memtether_abi::layout::GRANULE;
 use memtether_finding::raw::{self, Event, Noticed, RawFinding};
 use memtether_finding::{Blame, Kind};
@@ -88,6 +88,9 @@ pub(crate) fn put_up(slot: Slot, size: usize, call: &Call) {
         if was_written_while_free(slot) {
             report_freed(slot, Occasion::of(call, Noticed::Reuse));
         }
+        // The process may end or fork at any moment from here on, and must not take our own writes for the program's.
+        slot.descriptor().detail.set(0);
+        compiler_fence(SeqCst);
         if call.function != Function::Calloc {
             fresh::fill(start, watched_length(start));
         }

@@ -19,6 +19,7 @@ pub mod leaks;
 pub mod mappings;
 pub mod modules;
 pub mod pools;
+pub mod profile;
 pub mod ranges;
 pub mod reporter;
 mod roots;
@@ -118,6 +119,7 @@ pub struct Thread {
     /// Two stacks that the thread has run on: its own, and the last other one.
     stacks: [Cell<(usize, usize)>; 2],
     memo: RefCell<stacks::Memo>,
+    profile: profile::Recorder,
 }
 
 impl Thread {
@@ -138,7 +140,7 @@ impl Thread {
 /// may take them, and where they may be held while blocks are looked up.
 pub fn locks(of_engine: &[&'static RawLock]) -> alloc::vec::Vec<&'static RawLock> {
     [
-        &[sweep::lock(), reporter::lock()],
+        &[sweep::lock(), reporter::lock(), profile::lock()],
         of_engine,
         &[heap::lock(), modules::lock(), ranges::lock(), pools::lock(), leaks::lock(), leaks::descriptors::lock()],
     ]

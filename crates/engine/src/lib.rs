@@ -14,7 +14,8 @@ pub fn choose(options: &Options) -> &'static dyn Tool {
         ToolName::Memory => &memtether_memory_tool::MemoryTool,
         ToolName::Threads => &memtether_threads_tool::ThreadsTool,
         ToolName::Cache => &memtether_cache_tool::CacheTool,
-        ToolName::None | ToolName::Heap => &Nothing,
+        ToolName::Heap => &memtether_heap_tool::HeapTool,
+        ToolName::None => &Nothing,
     }
 }
 

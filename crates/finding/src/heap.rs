@@ -4,7 +4,7 @@ use crate::raw::Stack;
 use alloc::vec::Vec;
 use serde::{Deserialize, Serialize};
 
-/// A block is short-lived if it is freed before this many more have been allocated.
+/// A block is short-lived if its thread frees it before allocating this many more.
 pub const SHORT_LIFE: u64 = 10;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

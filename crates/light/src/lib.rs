@@ -2,19 +2,17 @@
 //! `--tool=heap` preloads it too, and has it count blocks instead.
 #![no_std]
 
-extern crate alloc;
-
-mod profile;
-
-use alloc::{vec, vec::Vec};
 use core::ops::Range;
+use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use memtether_checker::descriptor::Descriptor;
 use memtether_checker::heap::{self, Slot};
 use memtether_checker::space::{self, Area};
-use memtether_checker::{Engine, fences};
-use memtether_native::{self as native, Host};
+use memtether_checker::{Engine, fences, profile};
+use memtether_native::{self as native, Host, thread};
 use memtether_options::{Options, ToolName};
-use memtether_sys::{Errno, lock::RawLock};
+use memtether_sys::Errno;
+
+static IS_PROFILING: AtomicBool = AtomicBool::new(false);
 
 struct Light;
 
@@ -57,24 +55,21 @@ impl Host for Light {
         heap::slot_at(address).map(Slot::descriptor)
     }
 
-    fn locks(&self) -> Vec<&'static RawLock> {
-        vec![&profile::LOCK]
-    }
-
     fn started(&self, options: &Options) -> bool {
         if options.tool == ToolName::Heap {
             fences::stop();
-            profile::start();
+            profile::start(&thread::own().checker);
+            IS_PROFILING.store(true, Relaxed);
         }
-        !profile::is_on()
+        !IS_PROFILING.load(Relaxed)
     }
 
     fn checks_leaks(&self) -> bool {
-        !profile::is_on()
+        !IS_PROFILING.load(Relaxed)
     }
 
     fn forked(&self) {
-        if profile::is_on() {
+        if IS_PROFILING.load(Relaxed) {
             profile::adopt();
         }
     }
@@ -85,15 +80,15 @@ impl Host for Light {
 
     #[inline(always)]
     fn block_made(&self, slot: Slot) {
-        if profile::is_on() {
-            profile::record_allocation(slot);
+        if IS_PROFILING.load(Relaxed) {
+            thread::with(|state| profile::block_made(&state.checker, slot));
         }
     }
 
     #[inline(always)]
     fn block_ending(&self, slot: Slot, _: memtether_checker::stacks::Caller) {
-        if profile::is_on() {
-            profile::record_release(slot);
+        if IS_PROFILING.load(Relaxed) {
+            thread::with(|state| profile::block_ending(&state.checker, slot));
         }
     }
 }

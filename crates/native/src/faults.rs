@@ -59,19 +59,22 @@ impl SignalStack {
 }
 
 pub(crate) fn start() {
-    /// The kernel insists on a function to return through, although `handle` never returns.
-    const HAS_RESTORER: u32 = 0x0400_0000;
-    let handler = handle as extern "C" fn(u32, usize, usize) -> ! as usize;
-    let action = [handler, (linux::SA_SIGINFO | linux::SA_ONSTACK | HAS_RESTORER) as usize, handler, 0];
     for signal in [linux::SIGSEGV, linux::SIGBUS] {
-        let mut old = [0usize; 4];
-        // SAFETY: both have the layout of the kernel's `sigaction`.
-        unsafe {
-            if syscall(linux::__NR_rt_sigaction, [signal as usize, 0, old.as_mut_ptr() as usize, 8]).is_ok()
-                && old[0] == 0
-            {
-                let _ = syscall(linux::__NR_rt_sigaction, [signal as usize, action.as_ptr() as usize, 0, 8]);
-            }
+        handle_if_default(signal, handle as extern "C" fn(u32, usize, usize) -> ! as usize);
+    }
+}
+
+/// The handler must never return.
+pub(crate) fn handle_if_default(signal: u32, handler: usize) {
+    /// The kernel insists on a function to return through.
+    const HAS_RESTORER: u32 = 0x0400_0000;
+    let action = [handler, (linux::SA_SIGINFO | linux::SA_ONSTACK | HAS_RESTORER) as usize, handler, 0];
+    let mut old = [0usize; 4];
+    // SAFETY: both have the layout of the kernel's `sigaction`.
+    unsafe {
+        if syscall(linux::__NR_rt_sigaction, [signal as usize, 0, old.as_mut_ptr() as usize, 8]).is_ok() && old[0] == 0
+        {
+            let _ = syscall(linux::__NR_rt_sigaction, [signal as usize, action.as_ptr() as usize, 0, 8]);
         }
     }
 }

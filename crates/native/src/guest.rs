@@ -2,8 +2,8 @@
 //!
 //! Only the checked modules are pointed at our allocator. Blocks pass both ways, so everyone's releases go by the address.
 
-use crate::calls::elf::{Module, with_modules};
-use crate::calls::is_checked;
+use crate::calls::elf::with_modules;
+use crate::calls::{divert, is_checked};
 use crate::export::caller;
 use crate::replaced::malloc;
 use alloc::vec::Vec;
@@ -36,25 +36,7 @@ fn releases() -> [(&'static [u8], usize); 3] {
 
 /// Gives false, and changes nothing, unless the process uses libc's allocator.
 pub fn start() -> bool {
-    let adopt = |modules: &[Module]| {
-        let libc =
-            modules.iter().find(|module| module.defines(b"free")).filter(|it| it.file_name.starts_with(b"libc.so"))?;
-        for ((name, _), foreign) in releases().into_iter().zip(&FOREIGN) {
-            foreign.store(libc.function(name, None)?, Relaxed);
-        }
-        // Modules that are loaded later, slots that are bound later and `dlsym` all find the new definitions.
-        IS_ON.store(true, Relaxed);
-        releases().into_iter().for_each(|(name, ours)| libc.redefine(name, ours));
-        for module in modules.iter().filter(|module| !module.range.contains(&(start as fn() -> bool as usize))) {
-            let ours =
-                |value: usize| FOREIGN.iter().position(|it| it.load(Relaxed) == value).map(|index| releases()[index].1);
-            module.rewrite(
-                &module.slots().filter_map(|slot| ours(slot.value()).map(|ours| (slot, ours))).collect::<Vec<_>>(),
-            );
-        }
-        Some(())
-    };
-    with_modules(adopt).flatten().is_some()
+    divert(&releases(), &FOREIGN, || IS_ON.store(true, Relaxed))
 }
 
 /// Whether a definition of one of C++'s operators is only the standard one, which ours can stand for.

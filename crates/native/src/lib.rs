@@ -24,6 +24,8 @@ pub mod readable;
 mod replaced;
 pub mod sanitizer_options;
 pub mod start;
+#[cfg(not(feature = "static-link"))]
+mod stopping;
 pub mod thread;
 
 pub use export::caller;

@@ -62,6 +62,7 @@ pub extern "C" fn start() {
     #[cfg(not(feature = "static-link"))]
     if host().checks_only_calls() {
         crate::preload::start();
+        crate::stopping::start();
     }
     faults::start();
     limits::start();

@@ -29,6 +29,9 @@ pub trait Heap {
 
     fn made(slot: Slot, is_zeroed: bool);
 
+    /// The program now holds a block: a new one, or whichever `realloc` has left it with.
+    fn handed_out(_call: Call, _slot: Slot) {}
+
     /// The program has asked to free an address, which may be no block's.
     fn expect_release(_address: usize) {}
 
@@ -121,6 +124,7 @@ fn leave_operators_alone() {
 fn allocate<H: Heap>(call: Call, size: usize, alignment: usize) -> Option<usize> {
     let slot = call.allocate(size, alignment)?;
     H::made(slot, call.function == Function::Calloc);
+    H::handed_out(call, slot);
     Some(slot.start())
 }
 
@@ -182,8 +186,9 @@ fn realloc<H: Heap>(thread: &mut Thread, _: usize) -> Flow {
         }
         Some(Resized::Failed) if live_block(address).is_some() => None,
         // After a bad release, the program can still go on with a new block.
-        _ => allocate::<H>(call, size, ALIGNMENT),
+        _ => return answer::<H>(thread, allocate::<H>(call, size, ALIGNMENT)),
     };
+    live_block(result.unwrap_or(address)).inspect(|&slot| H::handed_out(call, slot));
     answer::<H>(thread, result)
 }
 

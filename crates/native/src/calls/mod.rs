@@ -10,5 +10,5 @@ mod patch;
 mod quick;
 mod stubs;
 
+pub(crate) use patch::{divert, is_checked, is_executable_checked, start};
 pub use patch::{has_own_operators, is_the_librarys};
-pub(crate) use patch::{is_checked, is_executable_checked, start};

@@ -91,6 +91,28 @@ fn patch(module: &Module, modules: &[Module]) {
     module.rewrite(&module.slots().filter_map(|slot| stub_for(&slot).map(|stub| (slot, stub))).collect::<Vec<_>>());
 }
 
+/// Puts functions of ours in the place of the C library's, for every module. It first stores those in `originals`, and
+/// calls `prepare`. It gives false, and changes no module, unless the process uses the C library's own.
+pub fn divert(ours: &[(&[u8], usize)], originals: &[AtomicUsize], prepare: impl FnOnce()) -> bool {
+    let divert = |modules: &[Module]| {
+        let libc = modules.iter().find(|it| it.defines(ours[0].0)).filter(|it| it.file_name.starts_with(b"libc.so"))?;
+        for ((name, _), original) in ours.iter().zip(originals) {
+            original.store(libc.function(name, None)?, Relaxed);
+        }
+        prepare();
+        // Modules that are loaded later, slots that are bound later and `dlsym` all find the new definitions.
+        ours.iter().for_each(|&(name, function)| libc.redefine(name, function));
+        let replacement = |slot: Slot| {
+            originals.iter().position(|it| it.load(Relaxed) == slot.value()).map(|index| (slot, ours[index].1))
+        };
+        for module in modules.iter().filter(|module| !is_ours(module)) {
+            module.rewrite(&module.slots().filter_map(replacement).collect::<Vec<_>>());
+        }
+        Some(())
+    };
+    with_modules(divert).flatten().is_some()
+}
+
 /// A library loaded with `RTLD_DEEPBIND` would find the C library's `malloc` before ours, and mix blocks of the two.
 fn bind_to_us(module: &Module, modules: &[Module]) {
     let Some(ours) = modules.iter().position(is_ours) else { return };
