@@ -1,0 +1,122 @@
+"""Holds each mode under load. Every program runs at its full size and at a tenth, beside its plain build."""
+
+import argparse
+import json
+import os
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+HERE = Path(__file__).resolve().parent
+PATIENCE_SECONDS = 300
+# How much faster than the plain build's, or than the job itself, a cost may grow before it counts as a failure.
+MOST_EXCESS_GROWTH = 2
+SCALE = 10
+LAUNCHERS = {"cc": [], "run": ["run"], "light": ["run", "--light"]}
+
+
+@dataclass(frozen=True)
+class Load:
+    name: str
+    source: str
+    size: int
+    findings: tuple[str, ...] = ()
+    disk_is_full: bool = False
+
+
+FAULTS = ("double-free", "leak", "out-of-bounds")
+LOADS = (
+    Load("threads", "threads.c", 500),
+    Load("forks", "forks.c", 10_000),
+    Load("signals", "signals.c", 500_000),
+    Load("big-heap", "big_heap.c", 10_240),
+    Load("live-blocks", "live_blocks.c", 50_000_000),
+    Load("findings", "findings.c", 1_000_000, FAULTS),
+    Load("full-disk", "findings.c", 1_000_000, FAULTS, disk_is_full=True),
+)
+
+
+@dataclass(frozen=True)
+class Outcome:
+    seconds: float
+    megabytes: float
+    status: int
+    stdout: str
+    stderr: str
+    findings: tuple[str, ...]
+
+
+def execute(command: list[str], options: str | None, directory: Path, cpu: bool) -> Outcome:
+    usage, findings = directory / "usage", directory / "findings"
+    findings.write_text("")
+    environment = {name: value for name, value in os.environ.items() if name != "MEMTETHER_OPTIONS"}
+    environment |= {"MEMTETHER_OPTIONS": options} if options else {}
+    start, pipe = time.perf_counter(), subprocess.PIPE
+    timed = ["time", "-q", "-f", "%U %S %M", "-o", str(usage), *command]
+    with subprocess.Popen(timed, cwd=directory, env=environment, stdout=pipe, stderr=pipe, process_group=0) as child:
+        try:
+            stdout, stderr = (text.decode(errors="replace") for text in child.communicate(timeout=PATIENCE_SECONDS))
+        except (subprocess.TimeoutExpired, KeyboardInterrupt):
+            os.killpg(child.pid, signal.SIGKILL)
+            sys.exit(f"load: {' '.join(command)} did not finish")
+    user, system, kilobytes = map(float, usage.read_text().split())
+    seconds = user + system if cpu else time.perf_counter() - start
+    kinds = sorted(json.loads(line)["kind"] for line in findings.read_text().splitlines())
+    return Outcome(seconds, kilobytes / 1024, child.returncode, stdout, stderr, tuple(kinds))
+
+
+def measure(load: Load, mode: str, memtether: str, directory: Path, cpu: bool) -> list[Outcome]:
+    """At a tenth of its size, then at all of it."""
+    compiler = [memtether, "cc"] if mode == "cc" else [os.environ.get("MEMTETHER_CLANG") or "clang-22"]
+    program = str(directory / load.name)
+    subprocess.run([*compiler, "-O2", "-g", "-pthread", str(HERE / load.source), "-o", program], check=True)
+    launcher = [memtether, *LAUNCHERS[mode]] if LAUNCHERS.get(mode) else []
+    options = "json=/dev/full log-file=/dev/full" if load.disk_is_full else "json=findings"
+    commands = ([*launcher, program, str(size)] for size in (load.size // SCALE, load.size))
+    return [execute(command, options if mode in LAUNCHERS else None, directory, cpu) for command in commands]
+
+
+def faults(load: Load, ours: list[Outcome], native: list[Outcome]) -> list[str]:
+    found = []
+    for outcome, plain in zip(ours, native, strict=True):
+        if load.disk_is_full:
+            is_reported = all(kind in outcome.stderr for kind in load.findings)
+        else:
+            is_reported = outcome.findings == load.findings
+        if not is_reported or outcome.stdout != plain.stdout or outcome.status != (1 if load.findings else 0):
+            found.append(f"status {outcome.status}, output {outcome.stdout!r}\n{outcome.stderr[:3000]}")
+    for cost in ("seconds", "megabytes"):
+        growth, own = (getattr(large, cost) / max(getattr(small, cost), 0.01) for small, large in (ours, native))
+        if growth > MOST_EXCESS_GROWTH * max(own, SCALE):
+            found.append(f"its {cost} grew {growth:.0f} times, and the plain build's {own:.0f} times")
+    return found
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="trial/load/run", description=__doc__)
+    parser.add_argument("-l", "--load", action="append", choices=[load.name for load in LOADS], help="only these")
+    parser.add_argument("-m", "--mode", action="append", choices=LAUNCHERS, help="only these")
+    parser.add_argument("--cpu", action="store_true", help="report CPU time, which suffers less on a busy machine")
+    parser.add_argument("--memtether", default="memtether", help="the executable (default: the one on PATH)")
+    options = parser.parse_args()
+    memtether = os.path.abspath(options.memtether) if "/" in options.memtether else options.memtether
+    failures = []
+    print("| load | mode | seconds at a tenth | seconds | megabytes at a tenth | megabytes |\n" + "| --- " * 6 + "|")
+    with tempfile.TemporaryDirectory() as directory:
+        for load in (load for load in LOADS if load.name in (options.load or [load.name])):
+            outcomes = {}
+            for mode in ["native", *(options.mode or LAUNCHERS)]:
+                small, large = outcomes[mode] = measure(load, mode, memtether, Path(directory), options.cpu)
+                costs = f"{small.seconds:.2f} | {large.seconds:.2f} | {small.megabytes:.0f} | {large.megabytes:.0f}"
+                print(f"| {load.name} | {mode} | {costs} |", flush=True)
+                if mode in LAUNCHERS:
+                    failures += [f"{load.name} under {mode}: {it}" for it in faults(load, outcomes[mode], outcomes["native"])]
+    sys.exit("\n".join(failures) or None)
+
+
+if __name__ == "__main__":
+    main()
