@@ -49,7 +49,7 @@ impl Descriptor {
     #[inline]
     pub fn of(id: Id) -> &'static Self {
         // SAFETY: the module's invariant. Every bit pattern is a descriptor.
-        unsafe { &*((TABLE.load(Relaxed) + id.0 as usize * 8) as *const Self) }
+        unsafe { core::ptr::NonNull::new_unchecked((TABLE.load(Relaxed) + id.0 as usize * 8) as *mut Self).as_ref() }
     }
 
     #[inline]
@@ -90,10 +90,6 @@ pub fn new_others(count: usize) -> Option<Id> {
 pub(crate) fn new_for_heap(count: usize) -> Option<Id> {
     let address = |id: Id| core::ptr::from_ref(Descriptor::of(id)) as usize;
     take(&NEXT_HEAP, count, Id::STRAY_MARK).inspect(|&first| {
-        // Clearing huge pages pays only if sweeps keep going over them.
-        if crate::engine().recycles() {
-            return;
-        }
         let table = address(Id::FIRST_HEAP)..address(Id(Id::STRAY_MARK));
         memtether_sys::memory::fill_densely(table, address(first)..address(first.after(count as u32)));
     })

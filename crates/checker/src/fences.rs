@@ -124,14 +124,9 @@ pub(crate) fn watch_freed(slot: Slot) {
 
 #[inline(always)]
 fn are_whole(slot: Slot) -> bool {
-    are_plainly_whole(slot) || are_whole_after_all(slot)
-}
-
-#[inline(always)]
-fn are_plainly_whole(slot: Slot) -> bool {
     let (start, end) = (slot.start(), slot.descriptor().end.get());
     let is_plain = !HEAP_HAS_GUARDS.load(Relaxed) && end >= start;
-    is_plain && are_as_set(start, end)
+    is_plain && are_as_set(start, end) || are_whole_after_all(slot)
 }
 
 #[inline(never)]
@@ -144,28 +139,21 @@ fn are_whole_after_all(slot: Slot) -> bool {
 #[inline]
 pub fn see_whole(slot: Slot, call: usize) -> bool {
     let is_whole = !IS_ON.load(Relaxed) || are_whole(slot);
-    if is_whole && NOTHING_IS_CHECKED.load(Relaxed) {
-        note_whole(slot, call);
-    }
-    is_whole
-}
-
-/// A quicker form, for an engine that checks no write at all. It gives false in any doubt.
-#[inline(always)]
-pub fn see_plainly_whole(slot: Slot, call: usize) -> bool {
-    let is_whole = are_plainly_whole(slot);
-    if is_whole {
-        note_whole(slot, call);
-    }
-    is_whole
-}
-
-#[inline(always)]
-fn note_whole(slot: Slot, call: usize) {
     // A block that has just been freed by another thread keeps its checksum here.
-    if slot.is_live() {
+    if is_whole && NOTHING_IS_CHECKED.load(Relaxed) && slot.is_live() {
         slot.descriptor().detail.set(call | DETAIL_IS_OURS);
     }
+    is_whole
+}
+
+/// A quicker form, for an engine that checks no write at all, of a live block that ends at `end`. False in any doubt.
+#[inline(always)]
+pub fn see_plainly_whole(slot: Slot, end: usize, call: usize) -> bool {
+    let is_whole = !HEAP_HAS_GUARDS.load(Relaxed) && are_as_set(slot.start(), end);
+    if is_whole {
+        slot.descriptor().detail.set(call | DETAIL_IS_OURS);
+    }
+    is_whole
 }
 
 /// Says that a bad write to these bytes has been reported, so the damage that it does is no second finding.

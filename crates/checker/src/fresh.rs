@@ -29,13 +29,13 @@ pub(crate) fn fill(start: usize, length: usize) {
 #[inline]
 pub fn first_in(bytes: Range<usize>) -> Option<(Slot, usize)> {
     let slot = (bytes.len() >= WORD).then(|| heap::slot_at(bytes.start))?.filter(|slot| slot.is_live())?;
-    first_of(slot, bytes).map(|word| (slot, word))
+    first_of(slot, bytes.start..bytes.end.min(slot.bytes().end)).map(|word| (slot, word))
 }
 
-/// The same, of bytes that start in this live block.
+/// The same, of bytes that lie in this live block.
 #[inline]
 pub fn first_of(slot: Slot, bytes: Range<usize>) -> Option<usize> {
-    let end = bytes.end.min(slot.start() + slot.size().min(WATCHED));
+    let end = bytes.end.min(slot.start() + WATCHED);
     let mut word = (bytes.start + WORD - 1) & !(WORD - 1);
     if word + WORD > end || slot.flags().has(Flags::GUARDED) {
         return None;

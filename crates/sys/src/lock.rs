@@ -32,19 +32,6 @@ impl RawLock {
         }
     }
 
-    /// For a lock that is only ever held for a moment, and so is not worth sleeping for at once.
-    #[inline]
-    pub fn acquire_soon(&self) {
-        const SPINS: usize = 200;
-        for _ in 0..SPINS {
-            if self.0.load(Ordering::Relaxed) == FREE && self.try_acquire() {
-                return;
-            }
-            core::hint::spin_loop();
-        }
-        self.acquire();
-    }
-
     /// # Safety
     /// The caller must hold the lock.
     pub unsafe fn release(&self) {

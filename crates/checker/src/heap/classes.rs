@@ -22,7 +22,7 @@ pub struct Geometry {
     pub group_shift: u32,
     /// Its region starts with this much that is unused.
     pub skipped: usize,
-    reciprocal: u64,
+    pub reciprocal: u64,
 }
 
 pub static GEOMETRY: [Geometry; CLASSES] = {
@@ -54,12 +54,10 @@ const fn slot_size(class: usize) -> usize {
     power + power / STEPS * ((class - LINEAR_CLASSES) % STEPS + 1)
 }
 
-impl Geometry {
-    /// Which slot holds this offset from the class's first. The product is exact, as both factors fit 32 bits.
-    #[inline]
-    pub fn slot_at(&self, offset: usize) -> usize {
-        ((u128::from(self.reciprocal) * (offset / GRANULE) as u128) >> 64) as usize
-    }
+/// Which slot holds this offset from a class's first. The product is exact, as both factors fit 32 bits.
+#[inline]
+pub fn divide(offset: usize, reciprocal: u64) -> usize {
+    ((u128::from(reciprocal) * (offset / GRANULE) as u128) >> 64) as usize
 }
 
 /// The smallest class whose slots hold `size` bytes and a whole granule after them. It may be past the last.
@@ -93,7 +91,7 @@ mod tests {
             let last = REGION / geometry.slot - 1;
             for slot in [0, 1.min(last), last / 2, last] {
                 let start = slot * geometry.slot;
-                assert_eq!([geometry.slot_at(start), geometry.slot_at(start + geometry.slot - 1)], [slot; 2]);
+                assert_eq!([start, start + geometry.slot - 1].map(|it| divide(it, geometry.reciprocal)), [slot; 2]);
             }
         }
     }

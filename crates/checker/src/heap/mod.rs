@@ -5,12 +5,15 @@
 
 mod classes;
 mod group;
+mod index;
 mod recycle;
 mod slot;
 
 pub use classes::CLASSES;
 pub(crate) use classes::{GEOMETRY, class_for};
 pub(crate) use group::{Group, indices};
+pub(crate) use index::locate;
+pub use index::slot_at;
 pub use slot::{Flags, Slot};
 
 use crate::descriptor::{self, Descriptor};
@@ -19,7 +22,8 @@ use alloc::boxed::Box;
 use core::cell::{Cell, OnceCell};
 use core::ops::Range;
 use core::sync::atomic::AtomicUsize;
-use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use core::sync::atomic::Ordering::{Acquire, Relaxed};
+use index::Index;
 use memtether_abi::Id;
 use memtether_sys::lock::{Lock, RawLock};
 use memtether_sys::{memory, program};
@@ -31,7 +35,6 @@ const GROWTH: usize = 64 << 10;
 const GROUPS_STAGGER: usize = 5 * 4096 + 448;
 
 static GROWING: Lock<()> = Lock::new(());
-static GROUP_COUNTS: [AtomicUsize; CLASSES] = [const { AtomicUsize::new(0) }; CLASSES];
 static CURSORS: [Cursor; CLASSES] = [const { Cursor(AtomicUsize::new(0), AtomicUsize::new(0)) }; CLASSES];
 
 /// No group before it has had a free slot since the last sweep, but for the number of returns that it counts.
@@ -62,13 +65,14 @@ impl Class {
 
     #[inline]
     pub fn groups(self) -> &'static [Group] {
-        self.first_groups(GROUP_COUNTS[self.0].load(Acquire))
+        self.first_groups(Index::of(self).group_count())
     }
 
     #[inline]
     fn first_groups(self, count: usize) -> &'static [Group] {
         let start = Area::Groups.range().start + self.0 * (Area::Groups.length() / CLASSES + GROUPS_STAGGER);
-        // SAFETY: each class has its own zeroed part of the area, with room for a whole region of the smallest slots.
+        // SAFETY: each class has its own zeroed part of the area, with room for a whole region of the smallest slots,
+        // and for their index below the next class's part.
         unsafe { core::slice::from_raw_parts(start as *const Group, count) }
     }
 
@@ -143,7 +147,7 @@ impl Class {
             (seen + (GROWTH / group_bytes).min(seen).max(1)).min((REGION - GEOMETRY[self.0].skipped) / group_bytes);
         let first = descriptor::new_for_heap((count - seen) * slots).filter(|_| count > seen)?;
         let start = self.start_of(seen);
-        if self.slot_size() < crate::sweep::RETURNED_WHEN_IDLE && !crate::engine().recycles() {
+        if self.slot_size() < crate::sweep::RETURNED_WHEN_IDLE {
             memory::fill_densely(self.start_of(0)..(start + 1).next_multiple_of(REGION), start..self.start_of(count));
         }
         for slot in 0..(count - seen) * slots {
@@ -154,7 +158,7 @@ impl Class {
             group.free.store(self.all_slots(), Relaxed);
         }
         crate::engine().heap_grew(start..start + (count - seen) * group_bytes, self.slot_size(), first);
-        GROUP_COUNTS[self.0].store(count, Release);
+        Index::extend(self, self.first_groups(count));
         Some(())
     }
 }
@@ -184,7 +188,7 @@ impl Default for Cache {
 
 impl Cache {
     /// A free slot for a block of this size and alignment, which must be a power of two.
-    #[inline]
+    #[inline(always)]
     pub fn take(&self, size: usize, alignment: usize) -> Option<Slot> {
         let class = class_for(size);
         if let Some(slot) = self.recycled.get().filter(|_| alignment <= 16).and_then(|queues| queues.take(class)) {
@@ -233,22 +237,6 @@ impl Claimed {
         self.free.set(free & free.wrapping_sub(1));
         Slot(Descriptor::of(self.first.get().after(free.trailing_zeros())))
     }
-}
-
-/// The group whose slots cover an address, and which of them does.
-#[inline(always)]
-pub(crate) fn locate(address: usize) -> Option<(&'static Group, usize)> {
-    let offset = address.wrapping_sub(Area::Heap.range().start);
-    let geometry = GEOMETRY.get(offset / REGION)?;
-    let slot = geometry.slot_at((offset % REGION).wrapping_sub(geometry.skipped));
-    let group = Class(offset / REGION).groups().get(slot >> geometry.group_shift)?;
-    Some((group, slot & ((1 << geometry.group_shift) - 1)))
-}
-
-/// The slot that covers an address, its gap included.
-#[inline]
-pub fn slot_at(address: usize) -> Option<Slot> {
-    locate(address).map(|(group, index)| group.slot(index))
 }
 
 /// All that a slot covers.

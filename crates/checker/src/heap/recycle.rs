@@ -10,6 +10,7 @@ use core::cell::Cell;
 use core::sync::atomic::Ordering::Release;
 use memtether_abi::Id;
 use memtether_abi::layout::GRANULE;
+use memtether_sys::program;
 
 const LONGEST_DELAY: usize = 64;
 /// A queue of large slots holds back fewer, of about this size in all.
@@ -23,7 +24,9 @@ struct Queue {
     /// How many slots have been put in and taken out.
     put: Cell<u32>,
     taken: Cell<u32>,
+    /// At least 2.
     delay: u32,
+    last_granule: u32,
     /// Neighbours are often freed together, and then go back to their group at once.
     returning: Cell<Option<&'static Group>>,
     returning_slots: Cell<u64>,
@@ -36,6 +39,7 @@ impl Default for Queues {
             put: Cell::new(0),
             taken: Cell::new(0),
             delay: (DELAYED_BYTES / GEOMETRY[class].slot).clamp(2, LONGEST_DELAY) as u32,
+            last_granule: (GEOMETRY[class].slot - GRANULE) as u32,
             returning: Cell::new(None),
             returning_slots: Cell::new(0),
             slots: [const { Cell::new(Id::MISSING) }; CAPACITY],
@@ -48,10 +52,15 @@ impl Queues {
     pub fn take(&self, class: usize) -> Option<Slot> {
         let queue = self.0.get(class)?;
         let taken = queue.taken.get();
-        (queue.put.get().wrapping_sub(taken) > queue.delay).then(|| {
-            queue.taken.set(taken.wrapping_add(1));
-            Slot(Descriptor::of(queue.slots[taken as usize % CAPACITY].get()))
-        })
+        if queue.put.get().wrapping_sub(taken) <= queue.delay {
+            return None;
+        }
+        queue.taken.set(taken.wrapping_add(1));
+        // A slot has waited long enough to leave the cache, and only its descriptor says where it is.
+        let next = queue.slot(taken.wrapping_add(1)).start();
+        let later = core::ptr::from_ref(queue.slot(taken.wrapping_add(2)).descriptor()) as usize;
+        [later, next, next + queue.last_granule as usize].into_iter().for_each(program::prefetch);
+        Some(queue.slot(taken))
     }
 
     /// Gives false if the slot is too large.
@@ -74,6 +83,11 @@ impl Queues {
 }
 
 impl Queue {
+    #[inline(always)]
+    fn slot(&self, position: u32) -> Slot {
+        Slot(Descriptor::of(self.slots[position as usize % CAPACITY].get()))
+    }
+
     #[inline(never)]
     fn return_to_group(&self, class: Class, next: &'static Group) {
         let slots = self.returning_slots.take();

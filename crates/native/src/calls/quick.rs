@@ -93,12 +93,15 @@ fn allowed(reach: Reach, address: usize, size: usize, must_measure: bool, return
     let Some(block) = host().block_at(address) else {
         return readable::is_known(address).then(|| if must_measure { extent_within(usize::MAX) } else { Some(0) })?;
     };
-    let room = block.end.get().checked_sub(address).filter(|&room| room != 0)?;
-    let extent = extent_within(room).filter(|&extent| extent <= room)?;
+    let end = block.end.get();
+    if address >= end {
+        return None;
+    }
+    let extent = extent_within(end - address).filter(|&extent| extent <= end - address)?;
     if host().checks_only_calls() {
         let (slot, is_used) = (Slot::of(block), matches!(reach, Reach::Data | Reach::String | Reach::Prefix));
         let is_unwritten = is_used && fresh::first_of(slot, address..address + extent).is_some();
-        if is_unwritten || !fences::see_plainly_whole(slot, return_address - 1) {
+        if is_unwritten || !fences::see_plainly_whole(slot, end, return_address - 1) {
             return None;
         }
     }
