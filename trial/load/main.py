@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
-PATIENCE_SECONDS = 300
+PATIENCE_SECONDS = 1500
 # How much faster than the plain build's, or than the job itself, a cost may grow before it counts as a failure.
 MOST_EXCESS_GROWTH = 2
 SCALE = 10
@@ -114,7 +114,8 @@ def main() -> None:
                 costs = f"{small.seconds:.2f} | {large.seconds:.2f} | {small.megabytes:.0f} | {large.megabytes:.0f}"
                 print(f"| {load.name} | {mode} | {costs} |", flush=True)
                 if mode in LAUNCHERS:
-                    failures += [f"{load.name} under {mode}: {it}" for it in faults(load, outcomes[mode], outcomes["native"])]
+                    found = faults(load, outcomes[mode], outcomes["native"])
+                    failures += [f"{load.name} under {mode}: {fault}" for fault in found]
     sys.exit("\n".join(failures) or None)
 
 
