@@ -27,6 +27,8 @@ pub enum Base {
 pub struct Function {
     pub base: Base,
     pub slots: Vec<Slot>,
+    /// The size of the largest variable that may be in the frame at a place that we do not know.
+    pub largest_unplaced: u64,
     pub is_c: bool,
     pub is_optimised: bool,
 }
@@ -170,6 +172,24 @@ fn read_slot<'a>(unit: Unit<'a>, entry: &Entry<'a>, parent: &str, is_in_scope: b
     Some(Slot { offsets: offset as isize..offset.checked_add_unsigned(size)? as isize, is_in_scope, variable })
 }
 
+/// For a variable that has no slot: its size, if it may be in the frame all the same.
+fn unplaced_size<'a>(unit: Unit<'a>, entry: &Entry<'a>) -> Option<u64> {
+    let attribute = |name| inherited(unit, entry, name);
+    let size = || attribute(DW_AT_type).and_then(|it| sizes(unit, it, 0)).map(|(size, _)| size);
+    let Some(location) = attribute(DW_AT_location) else {
+        let is_elsewhere = attribute(DW_AT_declaration).or(attribute(DW_AT_const_value)).is_some();
+        return size().filter(|&size| !is_elsewhere && size > size_of::<usize>() as u64);
+    };
+    let is_in_memory = |location: Value<Bytes<'a>>| {
+        matches!(only_operation(unit, location), Some(Operation::FrameOffset { .. } | Operation::RegisterOffset { .. }))
+    };
+    let is_in_frame = match unit.attr_locations(location).ok()? {
+        Some(mut list) => core::iter::from_fn(|| list.next().ok()?).any(|it| is_in_memory(Value::Exprloc(it.data))),
+        None => is_in_memory(location),
+    };
+    is_in_frame.then(|| size().unwrap_or(u64::MAX))
+}
+
 fn read_function(unit: Unit, offset: UnitOffset, pc: u64, bias: usize) -> Option<Function> {
     let (root, function) =
         (unit.unit.entry(UnitOffset(unit.header.header_size())).ok()?, unit.unit.entry(offset).ok()?);
@@ -185,7 +205,7 @@ fn read_function(unit: Unit, offset: UnitOffset, pc: u64, bias: usize) -> Option
         return None;
     }
     // For each level of nesting, whether it is in scope and which function it belongs to.
-    let mut scopes = Vec::new();
+    let (mut scopes, mut largest_unplaced) = (Vec::new(), 0);
     let (mut entries, mut slots) = (unit.unit.entries_at_offset(offset).ok()?, Vec::new());
     while let Some(entry) = entries.next_dfs().ok()? {
         let depth = entry.depth();
@@ -195,7 +215,10 @@ fn read_function(unit: Unit, offset: UnitOffset, pc: u64, bias: usize) -> Option
         scopes.truncate(depth as usize);
         let (mut is_in_scope, mut parent) = scopes.last().cloned().unwrap_or((true, String::new()));
         match entry.tag() {
-            DW_TAG_variable | DW_TAG_formal_parameter => slots.extend(read_slot(unit, entry, &parent, is_in_scope)),
+            DW_TAG_variable | DW_TAG_formal_parameter => match read_slot(unit, entry, &parent, is_in_scope) {
+                Some(slot) => slots.push(slot),
+                None => largest_unplaced = largest_unplaced.max(unplaced_size(unit, entry).unwrap_or(0)),
+            },
             DW_TAG_subprogram | DW_TAG_inlined_subroutine | DW_TAG_lexical_block => {
                 is_in_scope &= collect(unit.die_ranges(entry)).iter().any(|code| code.contains(&pc));
                 parent = inherited(unit, entry, DW_AT_name).map_or(parent, |name| text(unit, Some(name)));
@@ -219,7 +242,7 @@ fn read_function(unit: Unit, offset: UnitOffset, pc: u64, bias: usize) -> Option
         Some(Value::Language(DW_LANG_C | DW_LANG_C89 | DW_LANG_C99 | DW_LANG_C11 | C17))
     );
     let is_known = producer.starts_with("GNU C") || producer.contains("clang") && !producer.contains("rustc");
-    is_known.then_some(Function { base, slots, is_c, is_optimised })
+    is_known.then_some(Function { base, slots, largest_unplaced, is_c, is_optimised })
 }
 
 /// Clang counts from the stack pointer even in a function that moves it to pass arguments.

@@ -88,7 +88,12 @@ pub fn limit(thread: &Thread, frame: Caller, end: usize, address: usize) -> Opti
     if own_end <= address || own_end > end {
         return None;
     }
-    if !function.is_optimised || function.is_c && !may_be_compilers_copy(thread, frame) {
+    if !function.is_optimised {
+        return Some(own_end);
+    }
+    let start = base.wrapping_add_signed(slot.offsets.start);
+    let own_end = own_end.max(start.saturating_add(function.largest_unplaced as usize).min(end));
+    if function.is_c && !may_be_compilers_copy(thread, frame) {
         return Some(own_end);
     }
     let next = function.slots.iter().map(|it| it.offsets.start).filter(|&start| start >= slot.offsets.end).min();
