@@ -5,6 +5,7 @@ use crate::{hooks, origins, report, shadow, variables};
 use memtether_checker::{self as checker, calls::Site, handles};
 use memtether_contracts::{Access, HandleKind, Pointer, Program, Room};
 use memtether_finding::{Kind, raw::Call};
+use memtether_sys::PAGE;
 use memtether_translator::{Thread, memory};
 
 /// Who is called.
@@ -16,6 +17,8 @@ pub enum Party {
     Returned,
     Unwatched,
     Kernel,
+    /// The kernel, once it has refused an address. Only then is it worth finding out what is mapped.
+    Refusing,
 }
 
 pub struct Checked<'a> {
@@ -46,13 +49,23 @@ impl<'a> Checked<'a> {
     }
 }
 
+/// How far memory can be read from an address on, unless that is very far.
+#[cold]
+fn readable_from(address: usize) -> Option<usize> {
+    const FURTHEST: usize = 16 << 20;
+    let mut pages = (address / PAGE * PAGE..address.saturating_add(FURTHEST)).step_by(PAGE);
+    pages.find(|&page| memory::read::<u8>(page).is_err()).map(|page| page.saturating_sub(address))
+}
+
 impl Program for Checked<'_> {
     #[inline]
     fn room(&mut self, pointer: Pointer) -> Room {
         let address = pointer.value as usize;
-        let in_variable =
-            || (self.party != Party::Kernel).then(|| variables::room(self.thread, self.site.caller, address))?;
-        let in_block = shadow::room(address).or_else(in_variable);
+        let in_block = shadow::room(address).or_else(|| match self.party {
+            Party::Kernel => None,
+            Party::Refusing => readable_from(address),
+            _ => variables::room(self.thread, self.site.caller, address),
+        });
         checker::pools::room(address, in_block.unwrap_or(usize::MAX))
             .or(in_block)
             .map_or(Room::Unknown, |room| Room::Bytes(room as u64))

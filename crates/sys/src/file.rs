@@ -142,12 +142,21 @@ pub fn numbered_entries(directory: &CStr) -> Vec<u32> {
     numbers
 }
 
-/// The device and inode of an open descriptor.
-pub fn identity(descriptor: i32) -> Option<[usize; 2]> {
+/// The words of an open descriptor's `struct stat`.
+fn status(descriptor: i32) -> Option<[usize; 18]> {
     let mut status = [0usize; 18];
     // SAFETY: the buffer is as large as `struct stat`.
     unsafe { syscall(linux::__NR_fstat, [descriptor as usize, status.as_mut_ptr() as usize]) }.ok()?;
-    Some([status[0], status[1]])
+    Some(status)
+}
+
+/// The device and inode of an open descriptor.
+pub fn identity(descriptor: i32) -> Option<[usize; 2]> {
+    status(descriptor).map(|[device, inode, ..]| [device, inode])
+}
+
+pub fn is_pipe(descriptor: i32) -> bool {
+    status(descriptor).is_some_and(|[_, _, _, mode, ..]| mode as u32 & linux::S_IFMT == linux::S_IFIFO)
 }
 
 /// Empty if it cannot be read.

@@ -12,7 +12,7 @@ use core::sync::atomic::Ordering::Relaxed;
 use memtether_checker::{allocation, allocation::Function, calls::Site};
 use memtether_contracts::{self as contracts, Argument, Contract, Program, Type};
 use memtether_sys::linux::{self, *};
-use memtether_sys::{Errno, PAGE, file};
+use memtether_sys::{Errno, PAGE, errno, file};
 use memtether_translator::{Reg, SystemCall, Thread, memory};
 
 /// How much counts as written at an argument that no rule describes.
@@ -65,11 +65,17 @@ fn require_polled(entries: usize, count: usize, checked: &mut Checked) {
 
 pub fn after(thread: &mut Thread, call: &SystemCall, result: Result<usize, Errno>) {
     let contract = contract(call.number);
-    if let Some(contract) = contract.filter(|contract| contract.has_after()) {
-        let mut checked = Checked::new(thread, Site { contract, caller: report::here(thread) }, Party::Kernel);
+    if let Some(contract) = contract {
+        let checked = |party| Checked::new(thread, Site { contract, caller: report::here(thread) }, party);
         let arguments = call.arguments.map(|it| Argument::untyped(it as u64));
-        if let Ok(result) = result {
-            contracts::after(contract, &arguments, result as u64, &mut checked);
+        match result {
+            Ok(result) if contract.has_after() => {
+                contracts::after(contract, &arguments, result as u64, &mut checked(Party::Kernel));
+            }
+            Err(Errno(errno::EFAULT)) if !may_be_probe(call) => {
+                contracts::before(contract, &arguments, &mut checked(Party::Refusing));
+            }
+            _ => {}
         }
     }
     let is_undescribed =
@@ -78,6 +84,16 @@ pub fn after(thread: &mut Thread, call: &SystemCall, result: Result<usize, Errno
     if let Ok(result) = result {
         follow(thread, call, result);
         queued::after(call, result);
+    }
+}
+
+/// Unwinders and crash handlers make these calls to learn whether an address can be read.
+#[expect(non_upper_case_globals, reason = "the kernel's names")]
+fn may_be_probe(call: &SystemCall) -> bool {
+    match call.number {
+        __NR_rt_sigprocmask | __NR_access | __NR_futex | __NR_process_vm_readv | __NR_process_vm_writev => true,
+        __NR_write => call.arguments[0] > 2 && file::is_pipe(call.arguments[0] as i32),
+        _ => false,
     }
 }
 
