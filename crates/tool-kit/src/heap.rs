@@ -2,11 +2,12 @@
 //!
 //! A request that cannot be met goes on to the real function, which sets `errno` or throws.
 
-use alloc::vec::Vec;
+use alloc::{format, vec::Vec};
 use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use memtether_checker::allocation::{Call, FAMILIES_MUST_MATCH, Function, Resized};
-use memtether_checker::heap::{self, Slot};
-use memtether_checker::stacks::Caller;
+use memtether_checker::heap::{self, Flags, Slot};
+use memtether_checker::{block::Block, reporter, stacks::Caller};
+use memtether_finding::{Kind, raw::Event};
 use memtether_sys::{PAGE, errno};
 use memtether_translator::{Flow, Helper, Image, Reg, Role, Symbol, SymbolKind, Thread, Variant};
 
@@ -15,6 +16,7 @@ const ALIGNMENT: usize = 16;
 const ARRAY: usize = 1;
 const SIZED: usize = 2;
 const ALIGNED: usize = 4;
+const ALIGNMENT_BITS: u32 = 0x7f << Flags::ENGINE_SHIFT;
 
 static REAL_MALLOC: AtomicUsize = AtomicUsize::new(0);
 static REAL_FREE: AtomicUsize = AtomicUsize::new(0);
@@ -129,16 +131,41 @@ fn allocate<H: Heap>(call: Call, size: usize, alignment: usize) -> Option<usize>
 }
 
 #[inline(always)]
-fn release<H: Heap>(thread: &Thread, function: Function, sized: Option<usize>) {
+fn release<H: Heap>(thread: &Thread, function: Function, sized: Option<usize>, alignment: usize) {
     let (call, address) = (H::call(thread, function, 1), thread[Reg::Rdi]);
     if address == 0 {
         return;
     }
     H::expect_release(address);
     if let Some(slot) = call.check_release(address, sized) {
+        if slot.flags().0 & ALIGNMENT_BITS != alignment_flags(alignment).0 {
+            report_other_alignment(call, slot, alignment);
+        }
         H::freeing(thread, slot);
         call.release(slot, call.stack());
     }
+}
+
+/// What a block from an aligned `operator new` keeps of its alignment. Zero stands for the forms that take none.
+#[inline(always)]
+fn alignment_flags(alignment: usize) -> Flags {
+    Flags((usize::BITS - alignment.leading_zeros()) << Flags::ENGINE_SHIFT)
+}
+
+#[cold]
+fn report_other_alignment(call: Call, slot: Slot, given: usize) {
+    // The wrong family has been reported already.
+    if !slot.flags().is_of(call.function.family()) || !FAMILIES_MUST_MATCH.load(Relaxed) {
+        return;
+    }
+    let made = (1u128 << ((slot.flags().0 & ALIGNMENT_BITS) >> Flags::ENGINE_SHIFT) >> 1) as usize;
+    let [given, made] =
+        [given, made].map(|it| if it == 0 { "no alignment".into() } else { format!("an alignment of {it}") });
+    reporter::report(call.thread, call.caller, Kind::MismatchedFree, |finding| {
+        let message = format!("`{}` with {given}, of a block that was made with {made}", call.function.name());
+        finding.event = Event::Rule { message };
+        finding.block = Block::at(slot.start()).map(|block| block.describe());
+    });
 }
 
 #[inline(always)]
@@ -166,14 +193,14 @@ fn calloc<H: Heap>(thread: &mut Thread, _: usize) -> Flow {
 }
 
 fn free<H: Heap>(thread: &mut Thread, _: usize) -> Flow {
-    release::<H>(thread, Function::Free, None);
+    release::<H>(thread, Function::Free, None, 0);
     Flow::Resume
 }
 
 fn realloc<H: Heap>(thread: &mut Thread, _: usize) -> Flow {
     let (address, size) = (thread[Reg::Rdi], thread[Reg::Rsi]);
     if address != 0 && size == 0 {
-        release::<H>(thread, Function::Realloc, None);
+        release::<H>(thread, Function::Realloc, None, 0);
         return answer::<H>(thread, Some(0));
     }
     let call = H::call(thread, Function::Realloc, 2);
@@ -240,12 +267,19 @@ fn new<H: Heap>(thread: &mut Thread, form: usize) -> Flow {
         alignment.is_power_of_two().then(|| allocate::<H>(H::call(thread, function, 1), thread[Reg::Rdi], alignment));
     match address.flatten() {
         None => run_real_operator::<H>(thread),
-        address => answer::<H>(thread, address),
+        Some(address) => {
+            if form & ALIGNED != 0 {
+                live_block(address).inspect(|slot| slot.add_flag(alignment_flags(alignment)));
+            }
+            answer::<H>(thread, Some(address))
+        }
     }
 }
 
 fn delete<H: Heap>(thread: &mut Thread, form: usize) -> Flow {
     let function = if form & ARRAY == 0 { Function::Delete } else { Function::DeleteArray };
-    release::<H>(thread, function, (form & SIZED != 0).then(|| thread[Reg::Rsi]));
+    let sized = (form & SIZED != 0).then(|| thread[Reg::Rsi]);
+    let alignment = if form & ALIGNED == 0 { 0 } else { thread[if sized.is_some() { Reg::Rdx } else { Reg::Rsi }] };
+    release::<H>(thread, function, sized, alignment);
     Flow::Resume
 }
