@@ -14,8 +14,8 @@ pub const END: usize = 1 << 45;
 /// evict each for the other, and make a load of one wait for a store to the other.
 pub const SHADOW: usize = END + 0x15800;
 pub const SHADOW_AREA: Range<usize> = END..2 * END + (1 << 20);
-/// Where position-independent code goes while there is room.
-pub(crate) const NEAR_CODE: Range<usize> = 0x1000_0000..0x4000_0000;
+/// Where position-independent code goes while there is room. Programs that want a fixed address pick rounder ones.
+pub(crate) const NEAR_CODE: Range<usize> = 0x1340_0000..0x4000_0000;
 /// The code cache and its tables.
 pub const CACHE: Range<usize> = 0x8001_0000..0xfff0_0000;
 /// The first thread's stack grows down from here, and the `brk` heap up from `BREAK`.

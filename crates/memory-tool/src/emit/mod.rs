@@ -7,7 +7,7 @@ pub mod stack;
 use crate::effects::{self, Access, MemoryUse, Move, RegisterUse, Spot};
 use crate::hooks;
 use crate::state::{
-    ARGUMENTS, CALLEE_SAVED, CHECKED, ENTERED, FLAGS, Local, Part, REGISTERS, RESULTS, SUSPECT, UNWATCHED,
+    ARGUMENTS, CALLEE_SAVED, CHECKED, ENTERED, FLAGS, GENERAL, Local, Part, REGISTERS, RESULTS, SUSPECT, UNWATCHED,
 };
 use crate::step::Step;
 use arithmetic::Operation;
@@ -95,6 +95,14 @@ fn check(code: &mut Emitter, dirty: Variant, is_suspect: bool) -> Option<Variant
         return Some(operation.emit(code, memory, dirty));
     }
     let step = Step::prepare(instruction, memory);
+    let has_clean_inputs = dirty & usage.read == 0 && step.inputs.iter().all(|part| dirty & part.bit() == 0);
+    if has_clean_inputs && dirty & usage.merged & !GENERAL == 0 && matches!(memory, MemoryUse::None) {
+        // As `setne al` does, it writes a part of a register whose rest stays as it was.
+        for &part in step.outputs.iter().filter(|part| dirty & usage.merged & part.bit() != 0) {
+            store_zeros(code, Local::shadow_operand(part), part.size);
+        }
+        return Some(dirty & !usage.replaced);
+    }
     if !is_suspect && dirty & usage.merged == 0 && check_narrow_inputs(code, step, dirty & usage.read, dirty) {
         return Some(dirty & !usage.replaced);
     }

@@ -25,7 +25,7 @@ pub struct Step {
     pub memory: MemoryUse,
     copy: Option<Move>,
     pub inputs: Vec<Part>,
-    outputs: Vec<Part>,
+    pub outputs: Vec<Part>,
     /// All the registers in `inputs` and `outputs`.
     registers: Variant,
     is_x87: bool,
@@ -61,6 +61,7 @@ impl Step {
         if effects::is_scalar_arithmetic(instruction) {
             keep_low_lanes(instruction, &mut inputs);
         }
+        keep_low_byte_of_position(instruction, &mut inputs);
         let registers = inputs.iter().chain(&outputs).fold(0, |set, part| set | part.bit());
         let has_operand = instruction.op_kinds().any(|kind| kind == OpKind::Memory);
         let copy = Move::of(instruction, memory).filter(|_| !has_operand || !matches!(memory, MemoryUse::None));
@@ -176,6 +177,19 @@ impl Step {
         if let Some(operand) = operand.as_mut().filter(|operand| operand.access.writes) {
             (operand.shadow, operand.origin) = ([shadow; 64], origin);
         }
+    }
+}
+
+/// A bit's position in a register is taken modulo its width, so compilers leave anything in the rest of it.
+fn keep_low_byte_of_position(instruction: &Instruction, inputs: &mut [Part]) {
+    let (subject, position) = match instruction.mnemonic() {
+        Mnemonic::Bt | Mnemonic::Bts | Mnemonic::Btr | Mnemonic::Btc => (0, 1),
+        Mnemonic::Shlx | Mnemonic::Shrx | Mnemonic::Sarx => (1, 2),
+        _ => return,
+    };
+    let [subject, position] = [subject, position].map(|index| Part::of(instruction.op_register(index)));
+    if subject.is_some() && subject != position {
+        inputs.iter_mut().filter(|part| Some(**part) == position).for_each(|part| part.size = 1);
     }
 }
 
