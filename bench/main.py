@@ -15,6 +15,7 @@ from building import BenchError, Builder
 from columns import COLUMNS, NATIVE, Column
 from programs import WORKLOADS, Workload
 from running import Job, Outcome
+from start_up import print_start_up
 from tables import Results, print_results
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -47,6 +48,7 @@ def parse_arguments() -> argparse.Namespace:
     action = parser.add_mutually_exclusive_group().add_argument
     action("--commands", action="store_true", help="only build, and print each command line, for a profiler")
     action("--planted", action="store_true", help="plant a bug in each program and check that it is reported")
+    action("--start-up", action="store_true", help="time programs that do almost nothing, under `run` and Memcheck")
     return parser.parse_args()
 
 
@@ -113,6 +115,8 @@ def main() -> None:
     if options.planted:
         columns = [column for column in options.columns if column.finds_bugs]
         check_planted(prepare(builder, [w for w in options.programs if not w.baseline_of], columns, with_bug=True))
+    elif options.start_up:
+        print_start_up(str(builder.memtether), options.rounds)
     elif options.commands:
         for job in prepare(builder, options.programs, options.columns, with_bug=False):
             print(f"{shlex.join(job.command)}  # {job}")

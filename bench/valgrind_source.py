@@ -13,6 +13,14 @@ VERSION = "3.19.0"
 DEBIAN_RELEASE = "bookworm"
 DIRECTORY = Path(os.environ.get("VALGRIND_TESTS") or Path(__file__).parent.parent / "target/bench/valgrind").resolve()
 PLATFORM_DIRECTORIES = (".", "linux", "amd64", "amd64-linux")
+# What tests' prerequisites run.
+HELPERS = (
+    *(f"tests/{name}" for name in ("arch_test", "os_test", "x86_amd64_features", "mips_features")),
+    *(f"memcheck/tests/linux/check_{name}" for name in ("execveat", "preadv2_pwritev2")),
+    "memcheck/tests/manuel1",
+    "none/tests/amd64/allexec",
+    "tests/true",
+)
 # These talk to a name server, the system's logger, a port that they have not opened, and Bluetooth.
 REACH_OUTSIDE = {"res_search", "syslog", "sendmsg", "rfcomm"}
 
@@ -38,12 +46,13 @@ def download() -> None:
 def source() -> Path:
     """The unpacked and configured source, with the helpers that tests ask about the machine."""
     root, archive = DIRECTORY / f"valgrind-{VERSION}", DIRECTORY / f"valgrind_{VERSION}.orig.tar.bz2"
-    if not (root / "tests/true").exists():
+    if not (root / HELPERS[-1]).exists():
         if not archive.exists():
             download()
         quietly(["tar", "-xf", str(archive)], DIRECTORY)
         quietly(["./configure", "--enable-only64bit", "--disable-dependency-tracking", "--without-mpicc"], root)
-        quietly(["make", "-s", "arch_test", "os_test", "x86_amd64_features", "true"], root / "tests")
+        for helper in map(root.joinpath, HELPERS):
+            quietly(["make", "-s", helper.name], helper.parent)
     return root
 
 
@@ -64,7 +73,8 @@ class Test:
         if not self.program.exists():
             make = ["make", "-s", "-C", str(self.program.parent), self.program.name]
             subprocess.run(make, capture_output=True, check=False)
-        return self.program.is_file() and subprocess.call(self.prerequisite, shell=True, cwd=self.directory) == 0
+        is_suitable = subprocess.call(self.prerequisite, shell=True, cwd=self.directory, stderr=subprocess.DEVNULL) == 0
+        return is_suitable and self.program.is_file()
 
 
 def tests(tool: str) -> Iterator[Test]:
@@ -72,7 +82,7 @@ def tests(tool: str) -> Iterator[Test]:
     for directory in PLATFORM_DIRECTORIES:
         for path in sorted((source() / tool / "tests" / directory).glob("*.vgtest")):
             fields = dict(re.findall(r"^([\w-]+):[ \t]*(.*?)\s*$", path.read_text(), re.MULTILINE))
-            name, program = str(path.relative_to(source()).with_suffix("")), path.parent / fields.get("prog", "")
+            name, program = str(path.relative_to(source()).with_suffix("")), path.parent / fields.get("prog", "").strip("'")
             options = tuple(shlex.split(fields.get("vgopts", "")))
             if path.stem not in REACH_OUTSIDE:
                 yield Test(name, path.parent, program, fields.get("args", ""), options, fields.get("prereq", ":"))

@@ -14,7 +14,7 @@ import subprocess
 import tempfile
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -35,6 +35,8 @@ KINDS = {
     "UninitCondition": {"uninitialized"},
     "UninitValue": {"uninitialized"},
     "SyscallParam": ACCESS | {"uninitialized", "bad-argument"},
+    "MismatchedAllocateDeallocateSize": {"mismatched-free"},
+    "MismatchedAllocateDeallocateAlignment": {"mismatched-free"},
     "Overlap": {"bad-argument"},
     "FishyValue": {"bad-argument"},
     "Leak_DefinitelyLost": {"leak"},
@@ -67,10 +69,13 @@ class Error:
     kind: str
     place: str
     """The innermost line in the test's own source."""
+    callers: tuple[str, ...] = field(default=(), compare=False)
+    """The other such lines. Memcheck has none for a library that has been unloaded."""
 
 
-def place(frames: Iterator[tuple[str, object]]) -> str:
-    return next((f"{Path(file).name}:{line}" for file, line in frames if file.startswith(str(source()))), "")
+def error_at(kind: str, frames: Iterator[tuple[str, object]]) -> Error:
+    lines = [f"{Path(file).name}:{line}" for file, line in frames if file.startswith(str(source()))]
+    return Error(kind, lines[0] if lines else "", tuple(lines[1:]))
 
 
 def memcheck_errors(test: Test) -> set[Error]:
@@ -88,14 +93,18 @@ def errors_in(xml: Path) -> set[Error]:
         for frame in error.iterfind("stack[1]/frame"):
             yield f"{frame.findtext('dir')}/{frame.findtext('file')}", frame.findtext("line")
 
-    return {Error(it.findtext("kind", ""), place(frames(it))) for it in map(ElementTree.fromstring, texts)}
+    return {error_at(it.findtext("kind", ""), frames(it)) for it in map(ElementTree.fromstring, texts)}
 
 
 def our_errors(lines: str) -> set[Error]:
     return {
-        Error(finding["kind"], place((it.get("file", ""), it.get("line")) for it in finding["stack"]))
+        error_at(finding["kind"], ((it.get("file", ""), it.get("line")) for it in finding["stack"]))
         for finding in map(json.loads, lines.splitlines())
     }
+
+
+def is_same(theirs: Error, ours: Error) -> bool:
+    return ours.kind in KINDS.get(theirs.kind, ()) and theirs.place in ("", ours.place, *ours.callers)
 
 
 def problems(test: Test, memtether: str) -> Iterator[str]:
@@ -105,9 +114,9 @@ def problems(test: Test, memtether: str) -> Iterator[str]:
     theirs = memcheck_errors(test) if test.name.startswith("memcheck") or ours else set()
     if extra := sorted(it for it in ours if it.place not in {error.place for error in theirs}):
         print(f"{test.name}: also found {listed(extra)}")
-    if missed := sorted(it for it in theirs if not any(Error(kind, it.place) in ours for kind in KINDS.get(it.kind, ()))):
-        yield f"missed {listed(missed)}"
     if test.name.startswith("memcheck"):
+        if missed := sorted(error for error in theirs if not any(is_same(error, it) for it in ours)):
+            yield f"missed {listed(missed)}"
         return
     native = run(test, "")
     for tool, result in {"memory": checked, "none": run(test, f"{memtether} run --tool=none")}.items():
@@ -118,14 +127,15 @@ def problems(test: Test, memtether: str) -> Iterator[str]:
 
 
 def listed(errors: list[Error]) -> str:
-    return ", ".join(f"{error.kind} at {error.place or 'no line of its own'}" for error in errors)
+    return ", ".join(dict.fromkeys(f"{error.kind} at {error.place or 'no line of its own'}" for error in errors))
 
 
 def judge(test: Test, memtether: str) -> str:
     if not test.build():
-        print(f"{test.name}: not for this machine")
-        return "not for this machine"
-    if test.name.startswith("memcheck") and CLIENT_REQUEST in test.program.read_bytes():
+        print(f"{test.name}: has no program for this machine")
+        return "has no program"
+    binaries = [test.program, *test.directory.glob(f"{test.program.name}so.so")]
+    if test.name.startswith("memcheck") and any(CLIENT_REQUEST in binary.read_bytes() for binary in binaries):
         return "makes client requests"
     found = list(problems(test, memtether))
     for problem in found:
