@@ -14,6 +14,11 @@ fn real_programs_give_their_native_output_and_no_finding() {
             "sh -c 'echo \"int f(int *p, int n) { int s = 0; while (n--) s = s * 3 + p[n]; return s; }\" | g++ -O2 -S -x c++ -o - -'",
         ),
         ("clang", r#"$CLANG -O2 -S -w -o - "$CHECKOUT/examples/inventory.c""#),
+        (
+            "node",
+            r#"node -e 'const o = []; for (let i = 0; i < 20000; i++) o.push({ i, s: `x${i * 31 % 1009}` });
+            const text = JSON.stringify(o); console.log(JSON.parse(text).length, text.match(/x\d*7"/g).length)'"#,
+        ),
     ];
     real_work::gives_native_output_and_no_finding("memtether run", &more);
 }
