@@ -20,6 +20,7 @@ from programs import LIBRARIES
 from tables import print_table
 
 CASES = "cases"
+STANDARDS = ("conditional", "typed", "proved")
 
 
 def seconds(command: list[str], statuses: tuple[int, ...] = (0,)) -> tuple[float, float]:
@@ -40,9 +41,11 @@ def measure_library(builder: Builder, name: str) -> list[str]:
     with tempfile.NamedTemporaryFile("r") as verdicts:
         own = seconds([str(builder.memtether), "prove", f"--json={verdicts.name}", *sources, "--", *flags])[1]
         functions: list[dict[str, Any]] = [json.loads(line) for line in verdicts]
-    total, *counts = (sum(one["accesses"][key] for one in functions) for key in ("total", "proved", "typed"))
+    total, *counts = (sum(one["accesses"][key] for one in functions) for key in ("total", *STANDARDS))
     safe = sum(one["verdict"] == "safe" for one in functions)
-    shares = [f"{safe / len(functions):.0%} of {len(functions)}", str(total), *(f"{n / total:.0%}" for n in counts)]
+    confirmed = sum(one["confirmed"] for one in functions)
+    shares = [str(len(functions)), *(f"{n / len(functions):.0%}" for n in (safe, confirmed)), str(total)]
+    shares += [f"{n / total:.0%}" for n in counts]
     return [name, *shares, f"{clang:.1f}", f"{own:.1f} ({own / clang:.1f}x)"]
 
 
@@ -71,7 +74,7 @@ def main() -> None:
         parser.error(f"there is no {', '.join(sorted(unknown))}")
     builder = Builder(ROOT / "target/bench", (options.memtether or release_build()).resolve(), 1)
     if rows := [measure_library(builder, name) for name in options.names if name != CASES]:
-        print_table([["library", "functions safe", "accesses", "proved", "typed", "clang -O2", "prove"], *rows])
+        print_table([["library", "functions", "safe", "confirmed", "accesses", *STANDARDS, "clang -O2", "prove"], *rows])
     if CASES in options.names:
         measure_cases(builder.memtether)
 

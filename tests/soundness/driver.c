@@ -1,11 +1,27 @@
 // Runs each program of the batch on many inputs, and prints the seeds of those that have a finding.
 #define _GNU_SOURCE
-#include "programs.c"
 #include <fcntl.h>
 #include <signal.h>
+#include <stdint.h>
+#include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/time.h>
 #include <sys/wait.h>
+
+static uint64_t chance;
+
+static unsigned below(unsigned limit) {
+    chance = chance * 6364136223846793005u + 1442695040888963407u;
+    return (chance >> 33) % limit;
+}
+
+// In some runs, allocations fail now and then.
+static int is_short_of_memory;
+#define OR_NULL(call) (is_short_of_memory && below(3) == 0 ? NULL : (call))
+#define malloc(size) OR_NULL(malloc(size))
+#define calloc(count, size) OR_NULL(calloc(count, size))
+#define realloc(block, size) OR_NULL(realloc(block, size))
+#include "programs.c"
 
 enum { RUNS = 120, RUNS_WITH_STATE = 30 };
 
@@ -17,13 +33,6 @@ static const struct program {
 } programs[] = {
 #include "table.h"
 };
-
-static uint64_t chance;
-
-static unsigned below(unsigned limit) {
-    chance = chance * 6364136223846793005u + 1442695040888963407u;
-    return (chance >> 33) % limit;
-}
 
 // Bytes of one sort: any, small, extreme, or those that the program names.
 static unsigned char draw(unsigned sort, const char *letters) {
@@ -40,6 +49,7 @@ static void feed(const struct program *program, int run) {
     static const unsigned lengths[] = {3, 6, 12, 40, 130, 130, 600, 4200};
     static unsigned char input[4200];
     chance = program->seed * RUNS + run;
+    is_short_of_memory = run % 5 == 4;
     unsigned length = lengths[below(8)], sorts[2] = {below(6), below(6)}, rarity = 1 + below(40);
     length = below(2) ? length : below(length);
     bool repeats = below(4) == 0;

@@ -13,6 +13,8 @@ mod documents;
 mod driver;
 #[cfg(feature = "light")]
 mod light;
+#[cfg(feature = "prove")]
+mod prove;
 #[cfg(any(feature = "light", feature = "run"))]
 mod real_work;
 mod report;

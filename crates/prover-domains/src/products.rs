@@ -32,7 +32,22 @@ impl Facts {
             self.scale_inequalities(x, y);
             self.scale_inequalities(y, x);
         }
+        self.scale_multiple(a, b);
+        self.scale_multiple(b, a);
         self.known_product(a, b)
+    }
+
+    /// Relates a product such as `(2 * row + 1) * width` to the others of `width`, such as `height * width`.
+    fn scale_multiple(&mut self, multiple: &Linear, factor: &Linear) {
+        let ([(own, 2..)], [(y, _)]) = (multiple.terms(), factor.terms()) else { return };
+        let excess = Linear::from(*y) - self.range(&(*y).into()).low;
+        for other in self.cofactors(*y).into_iter().filter(|other| other != own) {
+            let gap = Linear::from(other) - &multiple.direction();
+            let least = self.minimum(&gap);
+            if least >= -1 && least.max(excess.constant().abs()) <= LARGEST_FACTOR {
+                self.known_product(&(gap - least), &excess).into_iter().for_each(|product| _ = self.assume(&product));
+            }
+        }
     }
 
     /// Takes `product` to be the product of two symbols.

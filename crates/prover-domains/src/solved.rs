@@ -15,6 +15,7 @@ use std::collections::BTreeMap;
 const LARGEST_CONSTANT: i128 = 1 << 29;
 const LARGEST_COEFFICIENT: i64 = 1 << 20;
 const LARGEST_SLOPE: i128 = 64;
+const MAX_SUGGESTIONS: usize = 16;
 
 /// What to do with a bound of the left side that the right side exceeds.
 #[derive(Clone, Copy)]
@@ -45,6 +46,8 @@ pub struct Solved<'a> {
     values: Vec<Linear>,
     /// The left side's own symbols, in terms of the coordinates.
     left_solution: Solution,
+    /// Margins that a join keeps if they are about zero at least.
+    suggestions: Vec<Linear>,
 }
 
 /// The symbol of one axis, and its value on each side.
@@ -73,8 +76,8 @@ impl<'a> Solved<'a> {
         coordinates: Vec<Coordinate>,
         values: Vec<Linear>,
     ) -> Self {
-        let mut solved =
-            Self { left, right, shared, definitions, coordinates, values, left_solution: Solution::default() };
+        let (left_solution, suggestions) = Default::default();
+        let mut solved = Self { left, right, shared, definitions, coordinates, values, left_solution, suggestions };
         solved.left_solution = solved.solution(|coordinate| &coordinate.left);
         solved
     }
@@ -82,6 +85,20 @@ impl<'a> Solved<'a> {
     /// `value` with each stand-in replaced by the merged value.
     pub fn resolve(&self, value: &Linear) -> Linear {
         value.substitute(|one| (one.origin == Origin::Pending).then(|| self.values[one.index as usize].clone()))
+    }
+
+    /// Names a value that may be at least zero on both sides although neither says so. It is in the left side's
+    /// symbols, or in stand-ins.
+    pub fn suggest(&mut self, margin: &Linear) {
+        let margin = self.left_solution.restate(&self.resolve(margin)).tightened();
+        if margin.terms().len() > 1
+            && margin.symbols().all(|symbol| self.survives(symbol))
+            && margin.symbols().any(|symbol| self.coordinate(symbol).is_some())
+            && self.suggestions.len() < MAX_SUGGESTIONS
+            && self.suggestions.iter().all(|known| known.terms() != margin.terms())
+        {
+            self.suggestions.push(margin);
+        }
     }
 
     fn coordinate(&self, symbol: Symbol) -> Option<&Coordinate> {
@@ -178,6 +195,10 @@ impl<'a> Solved<'a> {
             {
                 let (left, right) = self.minima(&direction);
                 found.push(direction - left.min(right));
+            }
+            for margin in &self.suggestions {
+                let (left, right) = self.minima(margin);
+                found.extend((left.min(right).abs() <= 1).then(|| margin - left.min(right)));
             }
         }
         found.retain(|relation| relation.constant().abs() < LARGEST_CONSTANT && merged.rough_range(relation).low < 0);

@@ -12,7 +12,7 @@ use crate::value::{Data, Part, Pointer, Target, Value, union};
 use crate::world::World;
 use memtether_prover_domains::{Effort, Facts, Linear, Merger, Origin, Side, Sign, Strategy, Substitution};
 use memtether_prover_ir::Kind;
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
 /// How far a join goes beyond what it must.
@@ -22,6 +22,8 @@ pub struct Widening<'a> {
     /// Whether the ranges in layers that have grown are given up.
     pub contents: bool,
     pub effort: Effort,
+    /// What the code is known to need to be at least zero, in the symbols of the first state.
+    pub margins: &'a [Linear],
 }
 
 pub enum Joined {
@@ -45,7 +47,8 @@ struct Joiner<'a> {
 
 impl State {
     pub fn join(&self, world: &World, other: Self, effort: Effort) -> Self {
-        match self.widen(world, other, Widening { numbers: Strategy::Join, contents: false, effort }, false) {
+        let how = Widening { numbers: Strategy::Join, contents: false, effort, margins: &[] };
+        match self.widen(world, other, how, false) {
             Joined::Covered(_) => self.clone(),
             Joined::Grew { state, .. } => state,
         }
@@ -76,16 +79,28 @@ impl State {
             grew,
             lost: Vec::new(),
         };
-        let frames = left.frames.iter().zip(&right.frames).map(|(left, right)| joiner.frame(left, right)).collect();
-        let blocks =
+        let frames: Vec<_> =
+            left.frames.iter().zip(&right.frames).map(|(left, right)| joiner.frame(left, right)).collect();
+        let blocks: BTreeMap<_, _> =
             ids.into_iter().map(|id| (id, joiner.any_block(left.blocks.get(&id), right.blocks.get(&id)))).collect();
         let Joiner { merger, grew, lost, .. } = joiner;
         left.facts.charge(4 + left.blocks.len() + left.frame().0.len() / 2);
-        let solved = merger.solve(how.effort);
+        let mut solved = merger.solve(how.effort);
         let inclusion = if test { solved.inclusion() } else { None };
         let numbers = inclusion.is_none();
         if let (Some(values), false) = (inclusion, grew) {
             return Joined::Covered(values);
+        }
+        if how.effort == Effort::High && matches!(how.numbers, Strategy::Join) {
+            // A cursor in a string is likely to be before its terminator.
+            for value in frames.iter().flat_map(|frame| frame.values()) {
+                value.each_pointer(&mut |pointer| {
+                    let texts =
+                        pointer.blocks().filter_map(|id| blocks.get(&id)).flat_map(|block| &block.contents.texts);
+                    texts.for_each(|text| solved.suggest(&(&text.end - &pointer.offset)));
+                });
+            }
+            how.margins.iter().for_each(|margin| solved.suggest(margin));
         }
         let mut clobbers = left.clobbers.clone();
         if !Rc::ptr_eq(&clobbers, &right.clobbers) && !clobbers.covers(&right.clobbers) {
@@ -343,7 +358,10 @@ impl Joiner<'_> {
         });
         let fields = fields.collect();
         let layers = self.layers(left_block, right_block);
-        let texts = paired(&left.texts, &right.texts, &[&|a, b| a.end == b.end, &|_, _| true]).into_iter();
+        let is_trimmed = |a: &Text, b: &Text| {
+            a.start == b.start && a.start != a.end && b.start != b.end && (&a.end - &b.end).as_constant().is_some()
+        };
+        let texts = paired(&left.texts, &right.texts, &[&is_trimmed, &|a, b| a.end == b.end, &|_, _| true]).into_iter();
         let texts: Vec<_> = texts
             .map(|(a, b)| Text { start: self.merger.exact(&a.start, &b.start), end: self.merger.exact(&a.end, &b.end) })
             .collect();

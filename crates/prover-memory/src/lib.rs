@@ -33,7 +33,9 @@ pub use havoc::Clobbers;
 pub use join::{Joined, Widening};
 pub use state::{Frame, State};
 pub use value::{Data, Part, Pointer, Target, Value};
-pub use world::{BUFFER, Input, InputId, Source, World, declared_key, links_by_size};
+pub use world::{
+    ALLOCATOR, BUFFER, Input, InputId, RELEASER, Source, World, declared_key, function_key, links_by_size,
+};
 
 /// No block is larger than the address space.
 pub const LARGEST_BLOCK: i128 = 1 << 47;

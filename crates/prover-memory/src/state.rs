@@ -2,6 +2,7 @@
 
 use crate::block::{Block, BlockId, Segment};
 use crate::havoc::Clobbers;
+use crate::layer::Lane;
 use crate::value::{Pointer, Target, Value};
 use crate::world::World;
 use memtether_prover_domains::{Facts, Linear, Substitution, Symbol};
@@ -81,7 +82,8 @@ impl State {
         id
     }
 
-    /// What a number or an offset in an array may be bounded by: the element counts of blocks, and the ends of strings.
+    /// What a number or an offset in an array may be bounded by: the element counts of blocks, and the ends of strings
+    /// and of the bytes that have been filled.
     pub(crate) fn lengths(&self) -> Vec<Linear> {
         let mut lengths = Vec::new();
         for block in self.blocks.values().rev().filter(|block| !block.open_ended) {
@@ -90,10 +92,13 @@ impl State {
                 .find(|&size| block.size.remainder(size) == Some(0))
                 .map(|size| block.size.divided(size));
             let ends = block.contents.texts.iter().map(|text| text.end.clone());
+            let layers = block.contents.layers.iter().filter(|layer| layer.lane == Lane::BYTES);
+            let filled = layers.filter_map(|layer| layer.run.as_ref()).map(|run| run[1].clone());
             for length in counts
                 .into_iter()
                 .chain([block.size.tightened()])
                 .chain(ends)
+                .chain(filled.filter(|_| !block.contents.background.is_written()))
                 .filter(|length| !length.terms().is_empty())
             {
                 if lengths.len() < MAX_LENGTHS && lengths.iter().all(|known: &Linear| known.terms() != length.terms()) {

@@ -22,6 +22,9 @@ const MAX_LITERALS: usize = 4;
 
 /// The type key of all that is not a struct.
 pub const BUFFER: u64 = 0;
+/// The type keys of functions that allocate and release, going by the names of the pointers to them.
+pub const ALLOCATOR: u64 = 1;
+pub const RELEASER: u64 = 2;
 
 pub type InputId = u32;
 
@@ -173,7 +176,11 @@ impl<'p> World<'p> {
     /// What an untracked pointer in the caller's memory is declared to point to: a struct, or else [`BUFFER`].
     pub fn declared_target(&self, id: BlockId, offset: &Linear) -> Option<u64> {
         let (types, ty) = self.type_of(id)?;
-        declared_key(types, types.pointee(types.scalar_at(ty, u64::try_from(offset.as_constant()?).ok()?, 8)?.1))
+        let (path, member) = types.scalar_at(ty, u64::try_from(offset.as_constant()?).ok()?, 8)?;
+        match types.resolve(types.pointee(member))? {
+            (_, Type::Function(_)) => function_key(&path),
+            (pointee, _) => declared_key(types, Some(pointee)),
+        }
     }
 
     /// The start of a struct's last member, and all room after it, if `offset` is an index into that.
@@ -529,6 +536,13 @@ impl<'p> World<'p> {
 /// See [`Pointer::declared`].
 pub fn declared_key(types: &Types, pointee: Option<TypeId>) -> Option<u64> {
     types.size(pointee).map(|_| type_key(types, pointee).unwrap_or(BUFFER))
+}
+
+/// [`ALLOCATOR`] or [`RELEASER`], if the last name in a path such as `stream->zalloc` suggests one.
+pub fn function_key(path: &str) -> Option<u64> {
+    let name = path.rsplit(['.', '>']).next()?.to_lowercase();
+    let words = [("realloc", None), ("dealloc", Some(RELEASER)), ("alloc", Some(ALLOCATOR)), ("free", Some(RELEASER))];
+    words.into_iter().find(|word| name.contains(word.0))?.1
 }
 
 fn type_key(types: &Types, ty: Option<TypeId>) -> Option<u64> {

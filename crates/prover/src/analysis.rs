@@ -188,7 +188,15 @@ impl Attempts<'_> {
         let is_plain =
             self.context.is_main(self.id) && self.best.summary.needs.is_empty() && other.summary.needs.is_empty();
         // A run's first fault raises an alarm in every analysis, so one that any of them lacks is false.
-        if is_plain && other.alarms.iter().all(is_suspect) && !self.best.alarms.iter().any(is_shared) {
+        // That fails if one of them has lost a member's bounds, or has read through an untracked pointer.
+        let is_common = |alarm: &Alarm| {
+            is_suspect(alarm)
+                && !matches!(alarm.problem, Problem::Bounds { member: Some(_), .. } | Problem::Untracked(_))
+        };
+        if is_plain
+            && other.alarms.iter().chain(&self.best.alarms).all(is_common)
+            && !self.best.alarms.iter().any(is_shared)
+        {
             self.best.alarms.clear();
             self.best.outcomes.values_mut().for_each(|outcome| (outcome.failed, outcome.is_suspect) = (false, false));
         } else if other.alarms.len() < self.best.alarms.len() {

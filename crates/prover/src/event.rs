@@ -34,9 +34,8 @@ pub enum Need {
     Range { start: usize, end: usize, size: u64 },
     /// These bytes of an input's block or of a global have been written.
     Written { block: BlockId, start: i128, end: Linear },
-    /// The input is null or a function that is safe to call, and that changes only what it is given, and frees
-    /// nothing else, or nothing at all.
-    Callback { input: InputId, frees: bool },
+    /// The input is null or a function that is safe to call, and that does no more than its role allows.
+    Callback { input: InputId, role: Role },
     /// What the function writes through one name, it does not reach through another: if either is a struct, or else
     /// if neither is.
     Apart { structs: bool },
@@ -44,6 +43,19 @@ pub enum Need {
     Alone,
     /// What the user has stated.
     Stated,
+}
+
+/// What a callback may do, beyond changing what its arguments point to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Role {
+    /// Nothing.
+    Plain,
+    /// It returns null, or a new block with at least as many bytes as the product of its integer arguments.
+    Allocates,
+    /// It may free what its last pointer points to.
+    Releases,
+    /// It may free what any argument points to.
+    Destroys,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]

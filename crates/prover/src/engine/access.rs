@@ -126,7 +126,10 @@ impl Engine<'_> {
                     return Located::Nowhere;
                 }
                 let assumed = if is_open && is_end { -&end + LARGEST_BLOCK } else { margin.clone() };
-                if !self.assumptions.ignores_errors && (is_error || state.facts.clone().assume(&assumed)) {
+                let can_hold = is_error || state.facts.clone().assume(&assumed);
+                if !can_hold && member.is_some() {
+                    return Located::Untracked;
+                } else if can_hold && !self.assumptions.ignores_errors {
                     state.facts.assume(&assumed);
                 }
             }

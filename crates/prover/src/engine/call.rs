@@ -2,11 +2,11 @@
 
 use super::step::Next;
 use super::{Engine, Fork, Located, Mode};
-use crate::event::{Event, Need, Problem, Usage};
+use crate::event::{Event, Need, Obligation, Problem, Usage};
 use memtether_prover_domains::Sign;
 use memtether_prover_ir::{Argument, Definition, FunctionId, Kind, Operand};
 use memtether_prover_memory::{BlockId, Frame, Place, State, Target, Value};
-use std::mem::take;
+use std::mem::{replace, take};
 use std::rc::Rc;
 
 const MAX_CALL_DEPTH: usize = 48;
@@ -49,13 +49,16 @@ impl Engine<'_> {
                 if is_asked_for {
                     self.need(Need::Room { input, bytes: 1.into(), nonnull: true });
                 }
-                if self.call_back(state, input, &values, kind) {
-                    return Ok(Next::Value(Value::any(kind, Sign::Signed, &state.facts)));
-                }
                 None
             }
             _ => None,
         };
+        if id.is_none()
+            && pointer.offset == 0.into()
+            && let Some(result) = self.call_back(state, &pointer, &values, kind)
+        {
+            return Ok(Next::Value(result));
+        }
         self.pass();
         let Some(id) = id.filter(|&id| self.matches_signature(id, arguments, kind)) else {
             let problem = id.map_or(Problem::Untracked(Usage::Call), |_| {
@@ -67,9 +70,23 @@ impl Engine<'_> {
         };
         self.check_stated(state, id, &values)?;
         if self.is_inlined(id) {
+            self.check_promises(state, id, &values);
             return Ok(Next::Enter(id, values));
         }
         Ok(self.call_summary(state, id, &values, kind))
+    }
+
+    /// Checks what `nonnull` and `[static N]` ask of a call. A summary has that among its needs.
+    fn check_promises(&mut self, state: &State, id: FunctionId, arguments: &[Value]) {
+        let function = self.context.program.function(id);
+        for (parameter, argument) in function.parameters.iter().zip(arguments) {
+            let Some(bytes) = parameter.promised else { continue };
+            let site = replace(&mut self.obligation, Obligation::Stated(id));
+            self.callee = Some(&function.name);
+            let pointer = argument.as_pointer(&state.facts);
+            self.without_witness(|engine| engine.check_room(state, &pointer, &i128::from(bytes.max(1)).into(), true));
+            (self.callee, self.obligation) = (None, site);
+        }
     }
 
     fn matches_signature(&self, id: FunctionId, arguments: &[Argument], kind: &Kind) -> bool {

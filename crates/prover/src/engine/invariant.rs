@@ -91,7 +91,9 @@ impl Engine<'_> {
         let hints = if age < ROUNDS[1] { &invariant.hints[..] } else { &[] };
         let widens = invariant.age > self.limits.delay;
         let numbers = if widens { Strategy::Widen { hints, discover: age < ROUNDS[0] } } else { Strategy::Join };
-        let how = Widening { numbers, contents: invariant.stalls >= 2 || age >= ROUNDS[1], effort: self.limits.effort };
+        let (contents, margins) =
+            (invariant.stalls >= 2 || age >= ROUNDS[1], if self.mode.is_thorough() { hints } else { &[] });
+        let how = Widening { numbers, contents, effort: self.limits.effort, margins };
         let spare = (widens && invariant.restarts > 0 && self.mode.is_precise()).then(|| state.clone());
         let (mut wider, numbers) = match invariant.state.widen(&self.world, state, how, true) {
             Joined::Covered(values) => return Some(values),

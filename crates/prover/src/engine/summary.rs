@@ -116,7 +116,7 @@ impl<'a> Engine<'a> {
         }
     }
 
-    fn check_room(&mut self, state: &State, pointer: &Rc<Pointer>, bytes: &Linear, nonnull: bool) {
+    pub(super) fn check_room(&mut self, state: &State, pointer: &Rc<Pointer>, bytes: &Linear, nonnull: bool) {
         self.for_each_target(state, pointer, nonnull, |engine, case, one| {
             _ = engine.check(case, one, bytes, Usage::Pass)
         });
@@ -256,10 +256,10 @@ impl<'a> Engine<'a> {
                     self.alarm(state, Problem::Breach(format!("that `{name}` leads to a list or a tree")), false);
                 }
             }
-            Need::Callback { input, frees } => {
+            Need::Callback { input, role } => {
                 let pointer = self.pointer_to(state, binding, BlockId::Input(*input));
                 self.for_each_target(state, &pointer, false, |engine, case, one| {
-                    engine.check_callback(case, one, *frees)
+                    engine.check_callback(case, one, *role)
                 });
             }
             Need::Apart { structs } => self.check_apart(state, binding, *structs),

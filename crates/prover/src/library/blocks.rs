@@ -5,8 +5,8 @@ use crate::event::{Need, Problem, Usage};
 use memtether_prover_domains::{Linear, Origin, Sign};
 use memtether_prover_ir::Tag;
 use memtether_prover_memory::{
-    BUFFER, Background, Block, BlockId, Clobbers, Count, Element, LARGEST_BLOCK, Life, Place, Pointer, Segment, State,
-    Target,
+    ALLOCATOR, BUFFER, Background, Block, BlockId, Clobbers, Count, Element, LARGEST_BLOCK, Life, Place, Pointer,
+    Segment, State, Target,
 };
 use std::hash::BuildHasher;
 
@@ -151,8 +151,8 @@ impl Engine<'_> {
         };
         if !is_owned || offsets.as_point() != Some(0) {
             // The caller's pointer may be into the middle of its block, and the library's blocks have their own rules.
-            let definite =
-                !matches!(block.segment, Segment::Input | Segment::Library) && (!is_owned || !offsets.contains(0));
+            let is_foreign = matches!(block.segment, Segment::Input | Segment::Library | Segment::Handle(_, ALLOCATOR));
+            let definite = !is_foreign && (!is_owned || !offsets.contains(0));
             self.alarm(state, Problem::BadRelease(subject, offsets), definite);
             return !definite;
         }

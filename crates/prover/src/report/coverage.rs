@@ -132,6 +132,15 @@ impl<'a> Coverage<'a> {
         }
     }
 
+    /// Whether each call in sight is proved to meet all that a function needs.
+    pub fn is_confirmed(&self, id: FunctionId) -> bool {
+        let is_met = |id| {
+            (0..self.context.analysis(id).summary.needs.len())
+                .all(|index| !self.doubtful[Standard::Strict as usize].contains(&Obligation::Need(id, index)))
+        };
+        self.scope.hosts(id).iter().copied().chain(self.scope.counted.contains(&id).then_some(id)).all(is_met)
+    }
+
     pub fn of(&self, id: FunctionId) -> AccessCounts {
         let own = self.context.analysis(id);
         let hosts = self.scope.hosts(id).iter().chain(self.scope.counted.contains(&id).then_some(&id));

@@ -53,6 +53,8 @@ pub struct FunctionReport {
     pub line: u32,
     pub verdict: Verdict,
     pub requires: Vec<String>,
+    /// Whether it is safe, and each call to it is proved to meet what it requires.
+    pub confirmed: bool,
     pub findings: Vec<Finding>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub reasons: Vec<Reason>,
@@ -135,6 +137,8 @@ pub(crate) fn report(context: &Context) -> Vec<FunctionReport> {
     let reports = context.program.functions().map(|id| {
         let mut report = judge(context, &scope, id);
         report.accesses = coverage.of(id);
+        let AccessCounts { total, proved, .. } = report.accesses;
+        report.confirmed = report.verdict == Verdict::Safe && proved == total && coverage.is_confirmed(id);
         report
     });
     reports.collect()
@@ -150,6 +154,7 @@ fn judge(context: &Context, scope: &Scope, id: FunctionId) -> FunctionReport {
         line: place.line,
         verdict: Verdict::Unknown,
         requires,
+        confirmed: false,
         findings,
         reasons,
         accesses,

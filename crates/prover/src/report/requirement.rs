@@ -1,6 +1,6 @@
 //! Says preconditions in C's own terms.
 
-use crate::event::Need;
+use crate::event::{Need, Role};
 use crate::schedule::Context;
 use memtether_prover_domains::Linear;
 use memtether_prover_ir::FunctionId;
@@ -76,7 +76,7 @@ pub(super) fn describe(context: &Context, id: FunctionId) -> Vec<String> {
                 )
             }
             Need::Owned(input, None) => format!("`{}` is null or can be passed to `free`", name(input)),
-            Need::Owned(input, _) => format!("`{}` is open and can be closed", name(input)),
+            Need::Owned(input, _) => format!("`{}` is null or can be closed or deleted as it is here", name(input)),
             Need::Range { start, end, .. } => {
                 let [start, end] =
                     [start, end].map(|&index| &context.program.function(id).parameters[index].variable.name);
@@ -85,13 +85,14 @@ pub(super) fn describe(context: &Context, id: FunctionId) -> Vec<String> {
             Need::Holds(condition) => describe_condition(condition, inputs),
             Need::Written { block: BlockId::Input(_), .. } => "what it reads through pointers has been written".into(),
             Need::Written { .. } => continue,
-            Need::Callback { input, frees } => {
-                let limits = if *frees {
-                    "changes or frees only what its arguments point to"
-                } else {
-                    "frees nothing, and changes only what its arguments point to"
+            Need::Callback { input, role } => {
+                let rest = match role {
+                    Role::Plain => "frees nothing",
+                    Role::Allocates => "returns null or a new block as large as the product of its integer arguments",
+                    Role::Releases => "frees only what the last of them points to",
+                    Role::Destroys => "frees nothing else",
                 };
-                format!("`{}` is safe to call, {}{limits}", name(input), if *frees { "and " } else { "" })
+                format!("`{}` is safe to call, changes only what its pointers point to, and {rest}", name(input))
             }
             Need::Alone => "no other thread changes what it is given".into(),
             Need::Apart { .. } => {
