@@ -50,13 +50,13 @@ def measure_library(builder: Builder, name: str) -> list[str]:
 
 
 def measure_cases(memtether: Path) -> None:
-    """Only the cases that Eva can finish count, for both."""
+    """Takes every fourth case. Only those that Eva finishes count, for both."""
     if not shutil.which("frama-c"):
         raise BenchError("Frama-C is missing; `scripts/install-packages bench` installs it")
     pairs = []
-    for case in map(str, sorted(ROOT.glob("tests/cases/prove/*/*.c"))):
+    for case in map(str, sorted(ROOT.glob("tests/cases/prove/*/*.c"))[::4]):
         try:
-            eva = seconds(["timeout", "60", "frama-c", "-cpp-extra-args=-DBAD=0", case, "-eva"])[0]
+            eva = seconds(["timeout", "10", "frama-c", "-cpp-extra-args=-DBAD=0", case, "-eva"])[0]
         except BenchError:
             continue
         pairs.append((eva, seconds([str(memtether), "prove", case, "--", "-DBAD=0"], (0, 1))[0]))

@@ -6,7 +6,7 @@ use crate::linear::{Linear, Origin, Symbol};
 
 const MAX_PRODUCTS_IN_EXPRESSION: usize = 9;
 /// Larger factors in a relation would only make the solver overflow.
-const LARGEST_FACTOR: i128 = 1 << 33;
+const LARGEST_FACTOR: i128 = 1 << 30;
 const LARGEST_PRODUCT: Interval = Interval::new(-(1 << 96), 1 << 96);
 
 fn definition(x: Symbol, y: Symbol) -> Definition {

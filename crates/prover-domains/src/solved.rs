@@ -196,7 +196,7 @@ impl<'a> Solved<'a> {
                 let (left, right) = self.minima(&direction);
                 found.push(direction - left.min(right));
             }
-            for margin in &self.suggestions {
+            for margin in self.suggestions.iter().chain(&self.chains(&merged, effort)) {
                 let (left, right) = self.minima(margin);
                 found.extend((left.min(right).abs() <= 1).then(|| margin - left.min(right)));
             }
@@ -211,6 +211,16 @@ impl<'a> Solved<'a> {
             }
         }
         merged
+    }
+
+    /// What follows from a relation that only the left side has and one that both have. This is how `i < n` on one
+    /// side and `i < m` on the other give `i < size`, if that is at least both.
+    fn chains(&self, merged: &Facts, effort: Effort) -> Vec<Linear> {
+        let is_short = |relation: &&Linear| effort == Effort::High && relation.terms().len() == 2;
+        let own = self.left.relations.iter().filter(is_short).filter(|one| !merged.relations.contains(one));
+        let sums = own.flat_map(|own| merged.relations.iter().filter(is_short).map(move |common| own + common));
+        let usable = |sum: &Linear| sum.terms().len() == 2 && sum.symbols().all(|symbol| self.survives(symbol));
+        sums.filter(usable).take(MAX_SUGGESTIONS / 4).collect()
     }
 
     /// The least value of `direction` on the left and on the right.

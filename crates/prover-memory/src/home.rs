@@ -23,7 +23,7 @@ fn residents(element: &Element) -> impl Iterator<Item = BlockId> + '_ {
 
 fn retain_residents(element: &mut Element, wanted: impl Fn(BlockId) -> bool) {
     element.numbers = element.numbers.filter(|_| wanted(NULL));
-    element.retain_targets(|target| target.block().is_none_or(&wanted));
+    element.retain_targets(|target| target.block().filter(|id| matches!(id, BlockId::Local(_))).is_none_or(&wanted));
 }
 
 /// If a block has homes, each slot of the layers that points to it is in one of them.

@@ -197,7 +197,7 @@ impl State {
         {
             add(
                 &Element::of(&field.value, facts, &[]),
-                field.width == width && starts.as_constant() == Some(field.offset),
+                field.width == width && (is_scalar && inside.is_some() || starts.as_constant() == Some(field.offset)),
             );
         }
         if inside.is_some() {

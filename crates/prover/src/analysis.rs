@@ -58,7 +58,7 @@ pub struct Outcome {
 
 #[derive(Default)]
 pub struct Analysis {
-    /// Whether it ran out of budget, so that nothing else here says anything.
+    /// Whether it ran out of budget, so that nothing else here says anything but the alarms.
     pub abandoned: bool,
     pub summary: Summary,
     pub outcomes: FxHashMap<Obligation, Outcome>,
@@ -85,9 +85,24 @@ pub fn analyze(context: &Context, id: FunctionId) -> Analysis {
     let affordable = if context.is_main(id) { PRECISE_COST_OF_MAIN } else { PRECISE_COST };
     let is_small = !context.settings.is_quick && outline.cost <= affordable;
     let mut modes = [Mode::Precise, Mode::Coarse, Mode::Hasty].into_iter().skip(usize::from(!is_small));
-    let Some((mode, best)) = modes.find_map(|mode| Some((mode, attempt(context, id, mode, &assumptions)?))) else {
-        return Analysis { abandoned: true, ..Analysis::default() };
+    let mut leads = Vec::new();
+    let finish = |mode| {
+        let run = Engine::new(context, id, mode, &assumptions).run();
+        if run.is_whole {
+            return Some((mode, digest(context, run)));
+        }
+        // What a precise attempt had found when it ran out is nearer to the fault than what a coarse one finds.
+        if mode == Mode::Precise && run.inputs.is_empty() {
+            leads.extend(digest(context, run).alarms.into_iter().map(|alarm| Alarm { path: None, ..alarm }));
+        }
+        None
     };
+    let Some((mode, mut best)) = modes.find_map(finish) else {
+        return Analysis { abandoned: true, alarms: leads, ..Analysis::default() };
+    };
+    if !best.alarms.is_empty() {
+        best.alarms.extend(leads);
+    }
     let mut attempts = Attempts { context, id, mode, assumptions, best };
     attempts.find_errors();
     Guess::ALL
@@ -105,7 +120,7 @@ pub fn analyze(context: &Context, id: FunctionId) -> Analysis {
 }
 
 fn attempt(context: &Context, id: FunctionId, mode: Mode, assumptions: &Assumptions) -> Option<Analysis> {
-    Engine::new(context, id, mode, assumptions).run().map(|run| digest(context, run))
+    Some(Engine::new(context, id, mode, assumptions).run()).filter(|run| run.is_whole).map(|run| digest(context, run))
 }
 
 /// Whether an alarm may be a real error, as opposed to a limit of the prover.
@@ -120,7 +135,13 @@ impl Attempts<'_> {
 
     /// Replaces each alarm that can be shown to be an error with that error.
     fn find_errors(&mut self) {
-        let may_be_certain = |alarm: &&Alarm| is_suspect(alarm) && !matches!(alarm.problem, Problem::Untracked(_));
+        // From the start of a program, single paths keep track of what joins have lost.
+        let is_main = self.context.is_main(self.id);
+        let may_be_certain = |alarm: &&Alarm| match alarm.problem {
+            Problem::Unmodelled(_) => false,
+            Problem::Untracked(_) | Problem::Callee(_) => is_main,
+            _ => true,
+        };
         let suspects: FxHashSet<_> =
             self.best.alarms.iter().filter(may_be_certain).map(|alarm| alarm.stack[0]).collect();
         if suspects.is_empty() {

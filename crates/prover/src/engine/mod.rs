@@ -99,8 +99,10 @@ impl From<Split> for Fork {
     }
 }
 
-/// A finished run: its log, and the states in which the function returns, each with the result.
+/// A run: its log, and the states in which the function returns, each with the result.
 pub struct Run {
+    /// If not, the budget ran out, and the rest covers only some cases.
+    pub is_whole: bool,
     pub log: Vec<Event>,
     pub inputs: Vec<Input>,
     pub exits: Vec<(State, Value)>,
@@ -184,11 +186,10 @@ impl<'a> Engine<'a> {
         }
     }
 
-    /// Gives nothing if the budget runs out.
-    pub fn run(mut self) -> Option<Run> {
+    pub fn run(mut self) -> Run {
         let exits = self.run_root();
         let inputs = self.world.inputs().clone();
-        (!self.is_exhausted()).then_some(Run { log: self.log, inputs, exits, written_tags: self.written_tags })
+        Run { is_whole: !self.is_exhausted(), log: self.log, inputs, exits, written_tags: self.written_tags }
     }
 
     /// Where the values that the outside world chooses come from. Only the search for errors needs to know that it does.

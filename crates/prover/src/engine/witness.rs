@@ -125,7 +125,8 @@ impl Engine<'_> {
 
     pub(super) fn note_alarm(&mut self, state: &mut State, mut alarm: Alarm) {
         let is_new = self.witness.errors.iter().all(|error| error.stack != alarm.stack);
-        if alarm.definite && is_new && self.witness.suspects.contains(&self.site) {
+        // A call that went by a summary stands for all that happens inside it.
+        if alarm.definite && is_new && alarm.stack.iter().any(|site| self.witness.suspects.contains(site)) {
             alarm.path = Some(self.witness.trails[state.trail as usize].choices.clone());
             if !self.is_guessed(state) && state.facts.has_witness() {
                 self.witness.errors.push(alarm.clone());

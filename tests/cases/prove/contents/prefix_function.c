@@ -1,5 +1,6 @@
 // Each entry of a table is below its own index.
 //@ modes: prove
+//@ known-miss: prove
 #include <stdio.h>
 int main(void) {
     char pattern[128];

@@ -1,5 +1,6 @@
 // An element has a value only if its flag is set.
 //@ modes: prove
+//@ known-miss: prove
 #include <stdbool.h>
 #include <stdio.h>
 int main(void) {

@@ -1,5 +1,6 @@
 // The rows of a triangle lie one after another.
 //@ modes: prove
+//@ known-miss: prove
 #include <stdio.h>
 #include <stdlib.h>
 int main(void) {

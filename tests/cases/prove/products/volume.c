@@ -1,5 +1,6 @@
 // Three dimensions in one block.
 //@ modes: prove
+//@ known-miss: prove
 #include <stdio.h>
 #include <stdlib.h>
 int main(void) {

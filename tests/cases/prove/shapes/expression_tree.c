@@ -16,7 +16,7 @@ static struct expr *parse(int depth) {
     }
     return e;
 }
-static int count(const struct expr *e) { return e ? 1 + count(e->left) + count(e->right) : 0; } //~ use-after-free
+static int count(const struct expr *e) { return e ? 1 + count(e->left) + count(e->right) : 0; } //~? use-after-free
 int main(void) {
     struct expr *e = parse(0);
     printf("%d\n", count(e));

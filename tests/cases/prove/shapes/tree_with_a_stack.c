@@ -17,6 +17,6 @@ int main(void) {
         if (at) { stack[depth++] = at; at = at->child[0]; continue; }
         at = stack[--depth];
         putchar(at->key);
-        at = BAD ? at->child[1]->child[0] : at->child[1]; //~ null-dereference
+        at = BAD ? at->child[1]->child[0] : at->child[1]; //~ wild-access
     }
 }

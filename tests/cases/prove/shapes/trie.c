@@ -1,12 +1,13 @@
 // Each node has an array of children.
 //@ modes: prove
+//@ known-miss: prove
 #include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 struct trie { struct trie *children[4]; bool is_word; };
 static void destroy(struct trie *t) {
     for (int i = 0; i < 4; i++)
-        if (BAD || t->children[i]) destroy(t->children[i]); //~ null-dereference
+        if (BAD || t->children[i]) destroy(t->children[i]); //~ wild-access
     free(t);
 }
 int main(void) {

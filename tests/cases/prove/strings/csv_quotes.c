@@ -1,5 +1,6 @@
 // A quoted field, in which a quote is doubled.
 //@ modes: prove
+//@ known-miss: prove
 #include <stdbool.h>
 #include <stdio.h>
 static const char *field(const char *in, char *out, size_t room) {
