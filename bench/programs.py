@@ -5,7 +5,13 @@ A path begins with the crate whose source holds it, or with `workloads` for the 
 
 from dataclasses import dataclass
 
-CRATES = {"lua-src": "551.1.1", "libsqlite3-sys": "0.41.0", "bzip2-sys": "0.1.13", "zstd-sys": "2.2.1", "libz-sys": "1.1.33"}
+CRATES = {
+    "lua-src": "551.1.1",
+    "libsqlite3-sys": "0.41.0",
+    "bzip2-sys": "0.1.13",
+    "zstd-sys": "2.2.1",
+    "libz-sys": "1.1.33",
+}
 
 LUA = "lua-src/lua-5.4.9"
 SQLITE = "libsqlite3-sys/sqlite3"

@@ -1,6 +1,7 @@
 """Runs the prover on real libraries beside `clang -O2`, and on its test cases beside Frama-C's Eva."""
 
 import argparse
+import contextlib
 import json
 import os
 import resource
@@ -54,12 +55,12 @@ def measure_cases(memtether: Path) -> None:
     if not shutil.which("frama-c"):
         raise BenchError("Frama-C is missing; `scripts/install-packages bench` installs it")
     pairs = []
-    for case in map(str, sorted(ROOT.glob("tests/cases/prove/*/*.c"))[::4]):
-        try:
-            eva = seconds(["timeout", "10", "frama-c", "-cpp-extra-args=-DBAD=0", case, "-eva"])[0]
-        except BenchError:
-            continue
-        pairs.append((eva, seconds([str(memtether), "prove", case, "--", "-DBAD=0"], (0, 1))[0]))
+    for case in sorted(ROOT.glob("tests/cases/prove/*/*.c"))[::4]:
+        with tempfile.NamedTemporaryFile("w", suffix=".c") as copy, contextlib.suppress(BenchError):
+            # Frama-C would take the directives for annotations.
+            print("#define BAD 0", case.read_text().replace("//@", "//"), sep="\n", file=copy, flush=True)
+            eva = seconds(["timeout", "10", "frama-c", copy.name, "-eva"])[0]
+            pairs.append((eva, seconds([str(memtether), "prove", copy.name], (0, 1))[0]))
     eva, own = (median(times) for times in zip(*pairs, strict=True))
     print_table([[CASES, "Eva", "prove"], [str(len(pairs)), f"{eva:.3f}", f"{own:.3f} ({own / eva:.2f}x)"]])
 
@@ -74,7 +75,9 @@ def main() -> None:
         parser.error(f"there is no {', '.join(sorted(unknown))}")
     builder = Builder(ROOT / "target/bench", (options.memtether or release_build()).resolve(), 1)
     if rows := [measure_library(builder, name) for name in options.names if name != CASES]:
-        print_table([["library", "functions", "safe", "confirmed", "accesses", *STANDARDS, "clang -O2", "prove"], *rows])
+        print_table(
+            [["library", "functions", "safe", "confirmed", "accesses", *STANDARDS, "clang -O2", "prove"], *rows]
+        )
     if CASES in options.names:
         measure_cases(builder.memtether)
 

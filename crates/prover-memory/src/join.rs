@@ -424,7 +424,7 @@ impl Joiner<'_> {
             let kin = || (0..left.len()).filter(|&index| left[index].pairs_with(layer));
             let is_spare =
                 layer.run.is_none() || self.is_widening || kin().filter(|&index| left[index].run.is_some()).count() > 1;
-            match kin().filter(|_| is_spare).find_map(|index| others[index].is_some().then_some(index)) {
+            match kin().filter(|_| is_spare).find(|&index| others[index].is_some()) {
                 Some(index) => others[index].iter_mut().for_each(|peer| peer.absorb(layer, self.right)),
                 None => lone.push(layer),
             }
@@ -520,8 +520,10 @@ fn has_several_targets(value: &Value) -> bool {
     found
 }
 
+type Test<'a, T> = &'a dyn Fn(&T, &T) -> bool;
+
 /// For each item on the left, which on the right it goes with: by the first of the `tests`, and failing that by the next.
-fn peers<T>(left: &[T], right: &[T], tests: &[&dyn Fn(&T, &T) -> bool]) -> Vec<Option<usize>> {
+fn peers<T>(left: &[T], right: &[T], tests: &[Test<T>]) -> Vec<Option<usize>> {
     let mut peers = vec![None; left.len()];
     for test in tests {
         for index in (0..left.len()).rev() {
@@ -532,6 +534,6 @@ fn peers<T>(left: &[T], right: &[T], tests: &[&dyn Fn(&T, &T) -> bool]) -> Vec<O
     peers
 }
 
-fn paired<'a, T>(left: &'a [T], right: &'a [T], tests: &[&dyn Fn(&T, &T) -> bool]) -> Vec<(&'a T, &'a T)> {
+fn paired<'a, T>(left: &'a [T], right: &'a [T], tests: &[Test<T>]) -> Vec<(&'a T, &'a T)> {
     left.iter().zip(peers(left, right, tests)).filter_map(|(item, peer)| Some((item, &right[peer?]))).collect()
 }
