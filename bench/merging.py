@@ -1,4 +1,4 @@
-"""Times `memtether report` beside `jq empty` on a million findings, and measures how its memory grows."""
+"""Measures the CPU time and peak memory of `memtether report` and of `jq empty`, on up to a million findings."""
 
 import argparse
 import json
@@ -22,12 +22,12 @@ def write(path: Path, count: int, distinct: int) -> None:
 
 def measure(command: list[str], directory: Path) -> str:
     usage = directory / "usage"
-    timed = ["time", "-q", "-f", "%e %M", "-o", str(usage), *command]
+    timed = ["time", "-q", "-f", "%U %S %M", "-o", str(usage), *command]
     status = subprocess.run(timed, stdout=subprocess.DEVNULL, check=False).returncode
     if status > 1:
         raise SystemExit(f"{command[0]} ended with {status}")
-    seconds, kilobytes = usage.read_text().split()
-    return f"{seconds} s, {int(kilobytes) // 1024} MB"
+    user, system, kilobytes = map(float, usage.read_text().split())
+    return f"{user + system:.2f} s, {kilobytes / 1024:.0f} MB"
 
 
 def main() -> None:
