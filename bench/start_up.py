@@ -25,7 +25,7 @@ def milliseconds(command: Sequence[str], rounds: int) -> float:
 def print_start_up(memtether: str, rounds: int) -> None:
     rows = [["start-up, ms", "native", "memcheck", "run", "run / memcheck", ""]]
     for command in COMMANDS:
-        launchers = ([], [VALGRIND, "-q", "--vgdb=no"], [memtether, "run"])
+        launchers = ((), (VALGRIND, "-q", "--vgdb=no"), (memtether, "run"))
         _, theirs, ours = times = [milliseconds([*it, *shlex.split(command)], rounds) for it in launchers]
         verdict = "met" if ours / theirs <= TARGET else "missed"
         rows.append([f"`{command}`", *(f"{it:.0f}" for it in times), f"{ours / theirs:.2f}", verdict])

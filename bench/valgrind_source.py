@@ -82,10 +82,14 @@ def tests(tool: str) -> Iterator[Test]:
     for directory in PLATFORM_DIRECTORIES:
         for path in sorted((source() / tool / "tests" / directory).glob("*.vgtest")):
             fields = dict(re.findall(r"^([\w-]+):[ \t]*(.*?)\s*$", path.read_text(), re.MULTILINE))
-            name, program = str(path.relative_to(source()).with_suffix("")), path.parent / fields.get("prog", "").strip("'")
+            program, *words = shlex.split(fields.get("prog", "")) or [""]
+            name, arguments = (
+                str(path.relative_to(source()).with_suffix("")),
+                " ".join([*words, fields.get("args", "")]),
+            )
             options = tuple(shlex.split(fields.get("vgopts", "")))
-            if path.stem not in REACH_OUTSIDE:
-                yield Test(name, path.parent, program, fields.get("args", ""), options, fields.get("prereq", ":"))
+            if path.stem not in REACH_OUTSIDE and not program.endswith("/valgrind"):
+                yield Test(name, path.parent, path.parent / program, arguments, options, fields.get("prereq", ":"))
 
 
 if __name__ == "__main__":

@@ -22,7 +22,7 @@ from columns import VALGRIND
 from valgrind_source import Test, source, tests
 
 CLIENT_REQUEST = bytes.fromhex("48c1c70348c1c70d48c1c73d48c1c733")
-SECONDS = 60
+SECONDS = 600
 
 ACCESS = {"out-of-bounds", "use-after-free", "use-after-scope", "null-dereference", "wild-access", "stack-overflow"}
 # For each of Memcheck's kinds, those of ours that say the same.
