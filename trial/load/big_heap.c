@@ -1,5 +1,5 @@
-// A heap of that many megabytes, in blocks of up to 64 MB and one of a quarter of it all. A quarter of each is written.
-// Half of the blocks are then replaced, and all are still held at exit.
+// A heap of that many megabytes, in blocks of up to 64 MB and one of four fifths of it all. A quarter of each is
+// written. Half of the blocks are then replaced, and all are still held at exit.
 #include "load.h"
 
 static struct block {
@@ -18,7 +18,7 @@ int main(int argc, char **argv) {
     uint64_t seed = 1;
     for (size_t total = 0; total < wanted; total += blocks->size) {
         struct block *block = malloc(sizeof *block);
-        *block = (struct block){blocks, blocks ? 1 + next_random(&seed) % (1 << next_random(&seed) % 27) : wanted / 4};
+        *block = (struct block){blocks, blocks ? 1 + next_random(&seed) % (1 << next_random(&seed) % 27) : wanted / 5 * 4};
         fill(blocks = block);
     }
     for (struct block *block = blocks; block; block = block->next) {

@@ -3,7 +3,6 @@
 import argparse
 import json
 import os
-import signal
 import subprocess
 import sys
 import tempfile
@@ -55,18 +54,15 @@ def execute(command: list[str], options: str | None, directory: Path, cpu: bool)
     findings.write_text("")
     environment = {name: value for name, value in os.environ.items() if name != "MEMTETHER_OPTIONS"}
     environment |= {"MEMTETHER_OPTIONS": options} if options else {}
-    start, pipe = time.perf_counter(), subprocess.PIPE
-    timed = ["time", "-q", "-f", "%U %S %M", "-o", str(usage), *command]
-    with subprocess.Popen(timed, cwd=directory, env=environment, stdout=pipe, stderr=pipe, process_group=0) as child:
-        try:
-            stdout, stderr = (text.decode(errors="replace") for text in child.communicate(timeout=PATIENCE_SECONDS))
-        except (subprocess.TimeoutExpired, KeyboardInterrupt):
-            os.killpg(child.pid, signal.SIGKILL)
-            sys.exit(f"load: {' '.join(command)} did not finish")
+    # `--foreground` keeps the program in our process group, where an interrupt or a limit on the group reaches it.
+    patient = ["timeout", "--foreground", "--signal=KILL", str(PATIENCE_SECONDS)]
+    timed = ["time", "-q", "-f", "%U %S %M", "-o", str(usage), *patient, *command]
+    start = time.perf_counter()
+    done = subprocess.run(timed, cwd=directory, env=environment, capture_output=True, errors="replace", check=False)
     user, system, kilobytes = map(float, usage.read_text().split())
     seconds = user + system if cpu else time.perf_counter() - start
     kinds = sorted(json.loads(line)["kind"] for line in findings.read_text().splitlines())
-    return Outcome(seconds, kilobytes / 1024, child.returncode, stdout, stderr, tuple(kinds))
+    return Outcome(seconds, kilobytes / 1024, done.returncode, done.stdout, done.stderr, tuple(kinds))
 
 
 def measure(load: Load, mode: str, memtether: str, directory: Path, cpu: bool) -> list[Outcome]:
