@@ -50,7 +50,7 @@ class Outcome:
 
 
 def execute(command: list[str], options: str | None, directory: Path, cpu: bool) -> Outcome:
-    usage, findings = directory / "usage", directory / "findings"
+    usage, findings = directory / "usage", directory / "findings.json"
     findings.write_text("")
     environment = {name: value for name, value in os.environ.items() if name != "MEMTETHER_OPTIONS"}
     environment |= {"MEMTETHER_OPTIONS": options} if options else {}
@@ -71,7 +71,7 @@ def measure(load: Load, mode: str, memtether: str, directory: Path, cpu: bool) -
     program = str(directory / load.name)
     subprocess.run([*compiler, "-O2", "-g", "-pthread", str(HERE / load.source), "-o", program], check=True)
     launcher = [memtether, *LAUNCHERS[mode]] if LAUNCHERS.get(mode) else []
-    options = "json=/dev/full log-file=/dev/full" if load.disk_is_full else "json=findings"
+    options = "json=/dev/full log-file=/dev/full" if load.disk_is_full else "json=findings.json"
     commands = ([*launcher, program, str(size)] for size in (load.size // SCALE, load.size))
     return [execute(command, options if mode in LAUNCHERS else None, directory, cpu) for command in commands]
 
