@@ -1,73 +1,123 @@
-//! A set-associative cache that evicts the line least recently used.
+//! A first-level cache, which is set-associative and evicts the line least recently used.
+//!
+//! Invariant: every hint is the index of a way.
 
-use alloc::{vec, vec::Vec};
+use alloc::{boxed::Box, vec, vec::Vec};
+use core::hint::select_unpredictable;
 use memtether_options::Geometry;
+
+const HINTS: usize = 8192;
+const GROUPS: usize = 256;
 
 #[derive(Clone, Copy, Default)]
 struct Way {
-    /// The line's number plus one.
+    /// The complement of the line's number, so that zero is none.
     tag: usize,
     used: usize,
 }
 
-#[derive(Default)]
 pub struct Cache {
     pub line_bits: u32,
     associativity: usize,
     sets: usize,
     time: usize,
     ways: Vec<Way>,
-    /// By a tag's low bits, where such a line was last found. A hit then takes no search, and no branch to mispredict.
-    hints: Vec<u32>,
+    /// By a line's low bits, where such a line was last found. A hit then takes no search, and no branch to mispredict.
+    hints: Box<[u32; HINTS]>,
+    /// The tag last used in each group of sets. To use it again changes nothing, so most hits store nothing.
+    latest: [usize; GROUPS],
+    group_mask: u8,
+}
+
+/// What a loop over hits keeps in registers.
+pub struct Hits<'a> {
+    ways: &'a mut [Way],
+    hints: &'a [u32; HINTS],
+    latest: &'a mut [usize; GROUPS],
+    group_mask: u8,
+    time: usize,
+}
+
+impl Hits<'_> {
+    /// Uses a line, if it is where it was last. Otherwise it must be given to [`Cache::misses_line`].
+    #[inline(always)]
+    pub fn hit(&mut self, line: usize) -> bool {
+        let latest = &mut self.latest[usize::from(line as u8 & self.group_mask)];
+        if *latest == !line {
+            return true;
+        }
+        core::hint::cold_path();
+        // SAFETY: the module's invariant.
+        let way = unsafe { self.ways.get_unchecked_mut(self.hints[line % HINTS] as usize) };
+        let is_there = way.tag == !line;
+        if is_there {
+            self.time += 1;
+            (way.used, *latest) = (self.time, !line);
+        }
+        is_there
+    }
 }
 
 impl Cache {
     pub fn new(Geometry { size, associativity, line }: Geometry) -> Self {
-        const FEWEST_HINTS: usize = 8192;
-        let lines = size / line;
-        let hints = vec![0; lines.next_power_of_two().max(FEWEST_HINTS)];
-        let (line_bits, sets, ways) = (line.ilog2(), lines / associativity, vec![Way::default(); lines]);
-        Self { line_bits, associativity, sets, time: 0, ways, hints }
-    }
-
-    /// Uses each line of some bytes, and says whether any was missing.
-    #[inline(always)]
-    pub fn misses(&mut self, address: usize, size: usize) -> bool {
-        let (first, last) = (address >> self.line_bits, address.wrapping_add(size - 1) >> self.line_bits);
-        if first == last { self.misses_line(first) } else { self.misses_lines(first, last) }
-    }
-
-    #[inline(never)]
-    fn misses_lines(&mut self, first: usize, last: usize) -> bool {
-        (first..=last).fold(false, |missed, line| self.misses_line(line) | missed)
-    }
-
-    #[inline(always)]
-    pub fn misses_line(&mut self, line: usize) -> bool {
-        let tag = line.wrapping_add(1);
-        self.time += 1;
-        let hint = self.hints[tag & (self.hints.len() - 1)];
-        match self.ways.get_mut(hint as usize) {
-            Some(way) if way.tag == tag => {
-                way.used = self.time;
-                false
-            }
-            _ => self.search(line, tag),
+        let (line_bits, sets, ways) = (line.ilog2(), size / line / associativity, vec![Way::default(); size / line]);
+        let group_mask = ((1usize << sets.trailing_zeros()) - 1) as u8;
+        Self {
+            line_bits,
+            associativity,
+            sets,
+            time: 0,
+            ways,
+            hints: Box::new([0; HINTS]),
+            latest: [0; GROUPS],
+            group_mask,
         }
     }
 
-    #[inline(never)]
-    fn search(&mut self, line: usize, tag: usize) -> bool {
-        let set = if self.sets.is_power_of_two() { line & (self.sets - 1) } else { line % self.sets };
-        let first = set * self.associativity;
-        // The least of these is the line itself, or else the oldest.
-        let rank = |(index, way): (usize, &Way)| (if way.tag == tag { 0 } else { way.used + 1 }) << 16 | index;
-        let best = self.ways[first..first + self.associativity].iter().enumerate().map(rank).min().unwrap_or(0);
-        let (place, hints) = (first + best % (1 << 16), self.hints.len());
-        self.ways[place] = Way { tag, used: self.time };
-        self.hints[tag & (hints - 1)] = place as u32;
-        best >> 16 != 0
+    #[inline(always)]
+    pub fn with_hits<R>(&mut self, work: impl FnOnce(&mut Hits) -> R) -> R {
+        let mut hits = Hits {
+            ways: &mut self.ways,
+            hints: &self.hints,
+            latest: &mut self.latest,
+            group_mask: self.group_mask,
+            time: self.time,
+        };
+        let result = work(&mut hits);
+        self.time = hits.time;
+        result
     }
+
+    /// Uses each line of some bytes, and says whether any was missing.
+    #[inline]
+    pub fn misses(&mut self, address: usize, size: usize) -> bool {
+        let (first, last) = (address >> self.line_bits, address.wrapping_add(size - 1) >> self.line_bits);
+        if first == last {
+            return self.misses_line(first);
+        }
+        (first..last + 1).fold(false, |missed, line| self.misses_line(line) | missed)
+    }
+
+    #[inline]
+    pub fn misses_line(&mut self, line: usize) -> bool {
+        let first = set_of(line, self.sets) * self.associativity;
+        // The least rank is that of the line itself, or else of the oldest.
+        let (mut least, mut place) = (usize::MAX, first);
+        for (index, way) in (first..).zip(&self.ways[first..first + self.associativity]) {
+            let rank = select_unpredictable(way.tag == !line, 0, way.used + 1);
+            (least, place) = (least.min(rank), select_unpredictable(rank < least, index, place));
+        }
+        self.time += 1;
+        self.ways[place] = Way { tag: !line, used: self.time };
+        self.hints[line % HINTS] = place as u32;
+        self.latest[usize::from(line as u8 & self.group_mask)] = !line;
+        least != 0
+    }
+}
+
+#[inline]
+pub fn set_of(line: usize, sets: usize) -> usize {
+    if sets.is_power_of_two() { line & (sets - 1) } else { line % sets }
 }
 
 #[cfg(test)]
@@ -75,9 +125,10 @@ mod tests {
     use super::*;
 
     #[test]
-    fn it_agrees_with_a_list_in_order_of_use() {
+    fn both_levels_agree_with_a_list_in_order_of_use() {
         for (sets, associativity) in [(1, 4), (64, 8), (12, 3), (16, 1)] {
-            let mut cache = Cache::new(Geometry { size: sets * associativity * 64, associativity, line: 64 });
+            let geometry = Geometry { size: sets * associativity * 64, associativity, line: 64 };
+            let (mut cache, mut last_level) = (Cache::new(geometry), crate::last_level::LastLevel::new(geometry));
             let (mut lists, mut seed) = (vec![Vec::new(); sets], 1usize);
             for _ in 0..50_000 {
                 seed = seed.wrapping_mul(6364136223846793005).wrapping_add(1442695040888963407);
@@ -87,7 +138,8 @@ mod tests {
                 let found = list.iter().position(|&it| it == line).map(|index| list.remove(index));
                 list.insert(0, line);
                 list.truncate(associativity);
-                assert_eq!(cache.misses(line * 64 + 8, 8), found.is_none());
+                assert_eq!(!cache.with_hits(|it| it.hit(line)) && cache.misses(line * 64, 8), found.is_none());
+                assert_eq!(last_level.misses_line(line), found.is_none());
             }
         }
     }

@@ -8,6 +8,7 @@ extern crate alloc;
 
 mod cache;
 mod geometry;
+mod last_level;
 mod predictor;
 mod profile;
 mod record;

@@ -2,7 +2,7 @@
 //!
 //! An address is recorded as early as its registers allow, so that the accesses of a block share few borrowings.
 
-use crate::profile::{Block, Ending, PROFILE, Site};
+use crate::profile::{Ending, PROFILE, Site};
 use crate::replay::{self, Access, Local, Tag};
 use alloc::vec::Vec;
 use core::mem::offset_of;
@@ -138,10 +138,7 @@ impl Plan {
             FlowControl::IndirectBranch | FlowControl::IndirectCall => Ending::Indirect,
             _ => Ending::Predictable,
         };
-        let (code, sites) =
-            (first.ip() as usize..last.next_ip() as usize, self.first_site as u32..profile.sites.len() as u32);
-        profile.blocks.push(Block { code, sites, branch: last.ip() as usize, ending, ..Block::default() });
-        profile.blocks.len() - 1
+        profile.add_block(first.ip() as usize..last.next_ip() as usize, self.first_site, last.len(), ending)
     }
 }
 

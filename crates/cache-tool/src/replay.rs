@@ -3,13 +3,14 @@
 //! Invariant: a `Local` is used only by its own thread, or by the last one once the others have stopped.
 
 use crate::cache::Cache;
+use crate::last_level::LastLevel;
 use crate::predictor::Predictors;
 use crate::profile::{Block, Ending, PROFILE, Profile, Site};
 use alloc::{boxed::Box, vec::Vec};
 use memtether_finding::cache::Event;
 use memtether_translator::{Flow, Reg, Thread};
 
-pub const BLOCKS: usize = 3072;
+pub const BLOCKS: usize = 1024;
 /// No block makes more accesses than this.
 const MOST_ACCESSES: usize = 1024;
 
@@ -29,22 +30,22 @@ impl Tag {
     /// A longer access counts as one line's worth, as in Cachegrind.
     pub const LONGEST: usize = 64;
 
-    /// Past the thirty-three millionth instruction, misses are put down to that one.
+    /// Past the eight millionth instruction, misses are put down to that one.
     pub fn new(site: usize, size: usize, writes: bool) -> Self {
-        Self((site.min((1 << 25) - 1) << 7 | usize::from(writes) << 6 | (size.clamp(1, Self::LONGEST) - 1)) as u32)
+        Self((site.min((1 << 23) - 1) << 9 | usize::from(writes) << 8 | (size.clamp(1, Self::LONGEST) - 1)) as u32)
     }
 
     #[inline(always)]
     fn size(self) -> usize {
-        self.0 as usize % Self::LONGEST + 1
+        usize::from(self.0 as u8) + 1
     }
 
     fn site(self) -> usize {
-        self.0 as usize >> 7
+        self.0 as usize >> 9
     }
 
     fn events(self) -> [Event; 2] {
-        if self.0 & 1 << 6 == 0 {
+        if self.0 & 1 << 8 == 0 {
             [Event::FirstReadMisses, Event::LastReadMisses]
         } else {
             [Event::FirstWriteMisses, Event::LastWriteMisses]
@@ -67,7 +68,8 @@ struct Core {
     accesses: Vec<Access>,
     instructions: Cache,
     data: Cache,
-    predictors: Predictors,
+    predictors: Box<Predictors>,
+    history: u16,
     /// The block whose branch has yet to be judged.
     previous: usize,
 }
@@ -83,7 +85,8 @@ impl Local {
             accesses,
             instructions,
             data,
-            predictors: Predictors::default(),
+            predictors: Predictors::new(),
+            history: 0,
             previous: 0,
         }));
         (local.room, local.next_access) = (BLOCKS, core.accesses.as_mut_ptr());
@@ -102,6 +105,8 @@ fn drain_then(thread: &Thread, then: impl FnOnce(&mut Core, &mut Profile)) {
     core.make_accesses(accesses, &mut profile);
     (local.room, local.next_access) = (BLOCKS, first);
     then(core, &mut profile);
+    let Profile { sites, last_level, .. } = &mut *profile;
+    last_level.settle(sites);
 }
 
 pub fn drain(thread: &Thread) {
@@ -140,58 +145,91 @@ pub fn repeat(thread: &mut Thread, form: usize) -> Flow {
     Flow::Resume
 }
 
-#[inline(never)]
-fn count_miss(site: &mut Site, [first, last]: [Event; 2], last_level: &mut Option<Cache>, address: usize, size: usize) {
-    site.counts[first] += 1;
-    site.counts[last] += u64::from(last_level.as_mut().is_some_and(|cache| cache.misses(address, size)));
+#[inline]
+fn count_miss(
+    sites: &mut [Site],
+    last_level: &mut LastLevel,
+    [first, last]: [Event; 2],
+    Access { address, tag }: Access,
+) {
+    sites[tag.site()].counts[first] += 1;
+    last_level.access(address, tag.size(), tag.site(), last, sites);
 }
 
 impl Core {
-    #[inline(never)]
-    fn run_blocks(&mut self, numbers: &[u32], Profile { blocks, sites, last_level, .. }: &mut Profile) {
-        let (bits, blocks, mut previous) = (self.instructions.line_bits, &mut blocks[..], self.previous);
-        for &number in numbers.iter().rev() {
-            let block = &mut blocks[number as usize];
-            block.runs += 1;
-            let (start, last) = (block.code.start, (block.code.end - 1) >> bits);
-            let mut fetch = |line: usize| {
-                if self.instructions.misses_line(line) {
-                    missed_fetch(block, line << bits, sites, last_level);
+    fn run_blocks(&mut self, mut numbers: &[u32], Profile { blocks, sites, last_level, .. }: &mut Profile) {
+        while let Some((rest, block)) = self.run_until_doubt(numbers, blocks) {
+            numbers = rest;
+            for line in block.lines[0]..block.lines[1] + 1 {
+                let cache = &mut self.instructions;
+                if !cache.with_hits(|cache| cache.hit(line)) && cache.misses_line(line) {
+                    // The miss is that of the first instruction to reach into the line.
+                    let start = block.code.start.max(line << cache.line_bits);
+                    if let Some(site) = block.sites.clone().find(|&site| sites[site as usize].end > start) {
+                        let fetch = Access { address: start, tag: Tag::new(site as usize, 1, false) };
+                        count_miss(sites, last_level, [Event::FirstFetchMisses, Event::LastFetchMisses], fetch);
+                    }
                 }
-            };
-            // Most blocks have one line or two. Using a line twice changes nothing, and spares a branch.
-            fetch(start >> bits);
-            if last - (start >> bits) > 1 {
-                ((start >> bits) + 1..last).for_each(&mut fetch);
             }
-            fetch(last);
-
-            let from = &mut blocks[core::mem::replace(&mut previous, number as usize)];
-            let is_conditional = from.ending == Ending::Conditional;
-            let mut was_missed = self.predictors.misses_outcome(is_conditional, from.branch, start != from.code.end);
-            if from.ending == Ending::Indirect {
-                was_missed = self.predictors.misses_target(from.branch, start);
-            }
-            from.mispredictions += u64::from(was_missed);
         }
-        self.previous = previous;
     }
 
+    /// Stops after a block that may miss, and gives the rest of the list with it. It makes no call, so that all it
+    /// needs stays in registers.
     #[inline(never)]
-    fn make_accesses(&mut self, accesses: &[Access], Profile { sites, last_level, .. }: &mut Profile) {
-        for &Access { address, tag } in accesses {
-            if self.data.misses(address, tag.size()) {
-                count_miss(&mut sites[tag.site()], tag.events(), last_level, address, tag.size());
+    fn run_until_doubt<'a, 'b>(
+        &mut self,
+        mut numbers: &'a [u32],
+        blocks: &'b [Block],
+    ) -> Option<(&'a [u32], &'b Block)> {
+        let (mut from, mut history, predictors) = (&blocks[self.previous], self.history, &mut *self.predictors);
+        let doubt = self.instructions.with_hits(|cache| {
+            loop {
+                // SAFETY: generated code lists only the numbers that `add_block` gave.
+                let block = unsafe { blocks.get_unchecked(*numbers.split_off_last()? as usize) };
+                block.runs.update(|runs| runs + 1);
+                let missed = match from.ending {
+                    Ending::Indirect => {
+                        predictors.judge_target(from.code.end - usize::from(from.branch_length), block.code.start)
+                    }
+                    _ => predictors.judge_outcome(&mut history, from.row, block.code.start != from.code.end),
+                };
+                from.mispredictions.update(|count| count + missed);
+                from = block;
+                // Most blocks have one line or two. Using a line twice changes nothing, and spares a branch.
+                let [first, last] = block.lines;
+                if block.is_long || !cache.hit(first) || !cache.hit(last) {
+                    return Some((numbers, block));
+                }
             }
+        });
+        (self.previous, self.history) = (blocks.element_offset(from).unwrap_or(0), history);
+        doubt
+    }
+
+    fn make_accesses(&mut self, mut accesses: &[Access], Profile { sites, last_level, .. }: &mut Profile) {
+        while let &[Access { address, tag }, ref rest @ ..] = skip_hits(&mut self.data, accesses) {
+            if self.data.misses(address, tag.size()) {
+                count_miss(sites, last_level, tag.events(), Access { address, tag });
+            }
+            accesses = rest;
         }
     }
 }
 
-/// The miss is that of the first instruction to reach into the line.
 #[inline(never)]
-fn missed_fetch(block: &Block, line: usize, sites: &mut [Site], last_level: &mut Option<Cache>) {
-    let own = &mut sites[block.sites.start as usize..block.sites.end as usize];
-    if let Some(site) = own.iter_mut().find(|site| site.end > line) {
-        count_miss(site, [Event::FirstFetchMisses, Event::LastFetchMisses], last_level, line.max(block.code.start), 1);
+fn skip_hits<'a>(cache: &mut Cache, accesses: &'a [Access]) -> &'a [Access] {
+    const USUAL_BITS: u32 = 6;
+    #[inline(always)]
+    fn count(cache: &mut Cache, accesses: &[Access], bits: u32) -> usize {
+        cache.with_hits(|cache| {
+            let is_hit = |&&Access { address, tag }: &&Access| {
+                let (first, last) = (address >> bits, address.wrapping_add(tag.size() - 1) >> bits);
+                cache.hit(first) && (first == last || first + 1 == last && cache.hit(last))
+            };
+            accesses.iter().take_while(is_hit).count()
+        })
     }
+    let bits = cache.line_bits;
+    &accesses[if bits == USUAL_BITS { count(cache, accesses, USUAL_BITS) } else { count(cache, accesses, bits) }..]
 }
