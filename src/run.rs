@@ -60,7 +60,9 @@ pub fn main(arguments: Vec<OsString>) -> Result<ExitCode> {
         #[cfg(not(feature = "light"))]
         bail!("this memtether was built without the feature `light`");
     }
-    let engine = own_tool.map_or_else(|| data::directory().map(|data| data.join(ENGINE)), Ok)?;
+    let data = data::directory()?;
+    options.reporter = own_tool.as_ref().map(|_| data.join(data::REPORTER).to_string_lossy().into());
+    let engine = own_tool.unwrap_or_else(|| data.join(ENGINE));
     let error = Command::new(&engine).arg(program).arg(options.to_words()).arg(name).args(arguments).exec();
     Err(error).with_context(|| format!("cannot start {}", engine.display()))
 }

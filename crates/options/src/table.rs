@@ -56,6 +56,8 @@ options! {
     trace_children: bool = true,
     /// Set by `run`: the first process, and a file by which the others tell it that they had findings.
     family as "PID:PATH": Option<String> = None,
+    /// Set by `run` for a tool of your own: the program that renders findings.
+    reporter: Option<String> = None,
 }
 
 choice! {

@@ -23,11 +23,12 @@ pub fn start(tool: &'static dyn checker::Engine, launch: &Launch) {
     start_reporter(launch);
 }
 
-/// It is beside the engine.
+/// It is beside the engine, unless that is a user's own.
 pub fn start_reporter(launch: &Launch) {
     let engine = launch.engine.to_bytes();
     let directory = &engine[..engine.iter().rposition(|&byte| byte == b'/').map_or(0, |slash| slash + 1)];
-    let program = CString::new([directory, REPORTER].concat()).unwrap_or_default();
+    let path = launch.options.reporter.clone().map_or_else(|| [directory, REPORTER].concat(), Into::into);
+    let program = CString::new(path).unwrap_or_default();
     let environment = launch.environment.iter().map(|&entry| entry.into());
     reporter::start(|| reporter::Setup::new(launch.options.clone(), program, environment, 0));
 }

@@ -40,5 +40,5 @@ pub use tool::Tool;
 pub use vectors::Vectors;
 pub use world::is_alone;
 
-#[doc(hidden)]
+/// Files, system calls and the like, since a tool has no `std`.
 pub use memtether_sys as sys;
