@@ -33,11 +33,11 @@ const REAL_WORK: &[(&str, &str)] = &[
     ("gcc", r#"sh -c 'gcc -O2 -c "$CHECKOUT/examples/inventory.c" -w; cksum inventory.o'"#),
 ];
 
-/// Several of them really leak, so leaks are left out.
+/// Several of them really leak, so leaks are left out. A program in `more` takes the place of its namesake.
 pub fn gives_native_output_and_no_finding(launcher: &str, more: &[(&str, &str)]) {
     let shell = Shell::new();
     shell.succeeds(r#"cat "$CHECKOUT"/docs/*.md >text"#);
-    for (name, command) in REAL_WORK.iter().chain(more) {
+    for (name, command) in REAL_WORK.iter().filter(|usual| more.iter().all(|it| it.0 != usual.0)).chain(more) {
         let native = shell.succeeds(command);
         assert!(!native.is_empty(), "{name}");
         assert_eq!(shell.succeeds(&format!("{launcher} --leaks=no {command}")), native, "{name}");

@@ -249,11 +249,13 @@ pub const ALIASES: &[(&str, &str)] = &[
          __tsan_mutex_post_signal __tsan_mutex_pre_divert",
     ),
     ("new_memory", "AnnotateNewMemory"),
+    ("benign_race", "AnnotateBenignRace"),
+    ("benign_races", "AnnotateBenignRaceSized"),
     (
         "nothing",
         "__tsan_init __tsan_mutex_create __tsan_mutex_destroy __tsan_get_current_fiber __tsan_create_fiber \
          __tsan_destroy_fiber __tsan_switch_to_fiber __tsan_set_fiber_name AnnotateRWLockCreate \
-         AnnotateRWLockCreateStatic AnnotateRWLockDestroy AnnotateThreadName AnnotateBenignRace \
-         AnnotateBenignRaceSized AnnotateIgnoreSyncBegin AnnotateIgnoreSyncEnd AnnotateEnableRaceDetection",
+         AnnotateRWLockCreateStatic AnnotateRWLockDestroy AnnotateThreadName AnnotateIgnoreSyncBegin \
+         AnnotateIgnoreSyncEnd AnnotateEnableRaceDetection",
     ),
 ];

@@ -127,6 +127,12 @@ pub fn send_cache_profile(profile: memtether_finding::cache::CacheProfile) {
     }
 }
 
+/// Whether the symbols or the source show an instruction to be an atomic operation.
+pub fn is_atomic(instruction: usize) -> bool {
+    let request = || Request { maybe_atomic: stacks::frames(&[instruction]).pop(), ..Request::default() };
+    stack::on_spare(|| exchange(request())).is_ok_and(|reply| reply.is_atomic)
+}
+
 /// Whether this is the process that the user started.
 pub fn is_first_process() -> bool {
     family().is_none_or(|(first, _)| first == process::id())

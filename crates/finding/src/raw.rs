@@ -19,6 +19,8 @@ pub struct Request {
     pub cache_profile: Option<crate::cache::CacheProfile>,
     pub heap_profile: Option<crate::heap::HeapProfile>,
     pub question: Option<Question>,
+    /// An instruction, of which `Reply::is_atomic` is to say whether it is an atomic operation in the source.
+    pub maybe_atomic: Option<Frame>,
     /// The process is ending: print the summary.
     pub closing: bool,
     /// `Reply::memory` of the process's last request. Empty at first.
@@ -30,6 +32,7 @@ pub struct Request {
 pub struct Reply {
     /// How many of the request's findings were neither suppressed nor repeats of a place.
     pub reported: u32,
+    pub is_atomic: bool,
     /// What the reporter needs to remember between requests: places seen and counts.
     pub memory: Vec<u8>,
     /// To the request's question.

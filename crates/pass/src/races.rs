@@ -76,7 +76,9 @@ impl Watcher<'_> {
                 _ => false,
             };
             let is_call = instruction.is_call() && instruction.intrinsic().is_none();
-            let is_boundary = is_atomic || is_call && !instruction.callee().is_some_and(is_ours);
+            let may_synchronise =
+                !instruction.callee().is_some_and(is_ours) || Entry::Request.is_called_by(instruction);
+            let is_boundary = is_atomic || is_call && may_synchronise;
             if !group.is_empty() && (is_boundary || instruction.next().is_none() || group.len() >= LONGEST_GROUP) {
                 work.push((instruction, Work::Accesses(core::mem::take(&mut group))));
             }

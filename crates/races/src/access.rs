@@ -8,9 +8,12 @@ use crate::objects::{self, Key};
 use crate::shadow::{self, CELLS, Granule};
 use crate::sites::{self, Site};
 use crate::{Action, threads};
+use alloc::collections::BTreeMap;
 use core::ops::Range;
-use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use core::sync::atomic::Ordering::{Acquire, Relaxed};
 use memtether_abi::races::{EPOCH, GRANULE, covering};
+use memtether_checker::reporter;
+use memtether_sys::mutex::Mutex;
 
 /// A filter also says how many of its granule's cells are in use.
 const COUNT_SHIFT: u32 = 17;
@@ -95,12 +98,23 @@ impl Action<'_> {
         let mut probe = Probe::new(address, size, Cell::PLAIN | if writes { Cell::WRITES } else { 0 });
         self.probe(&mut probe);
         // Another thread may have found it to be an atomic variable just now, and too early to see this access.
-        if self.thread.infers_atomics && size <= GRANULE && self.access_as_atomic(address, size, writes) {
-            return;
+        if self.thread.infers_atomics && size <= GRANULE {
+            if probe.race.is_some_and(|(earlier, _)| self.races_with_atomic(earlier)) {
+                objects::with(Key::at(address), |_| {});
+            }
+            if self.access_as_atomic(address, size, writes) {
+                return;
+            }
         }
         if probe.race.is_some() {
             self.report_race(&probe);
         }
+    }
+
+    #[cold]
+    fn races_with_atomic(&self, earlier: Cell) -> bool {
+        is_atomic_in_source(self.caller.address)
+            && earlier.site().stack().addresses().first().is_some_and(|&other| is_atomic_in_source(other))
     }
 
     #[inline]
@@ -120,9 +134,14 @@ impl Action<'_> {
     /// A heap block is being freed, which counts as a write to all of it.
     pub fn free(&mut self, block: Range<usize>) {
         self.free_with_locks(&block);
-        if self.thread.key() == 0 {
-            return;
+        if self.thread.key() != 0 {
+            self.probe_free(&block);
         }
+        crate::excuse(block, false);
+    }
+
+    #[inline]
+    fn probe_free(&mut self, block: &Range<usize>) {
         self.thread.settle();
         let mut probe = Probe { is_free: true, ..Probe::new(block.start, block.len(), Cell::KIND) };
         let recorded = block.end.min(block.start + RECORDED_OF_FREED);
@@ -140,33 +159,82 @@ impl Action<'_> {
     /// Checks and records an access. The thread's key must not be zero.
     #[inline]
     pub(crate) fn probe(&mut self, probe: &mut Probe) {
-        self.probe_part(probe.bytes.clone(), probe, false);
+        let (start, size) = (probe.bytes.start, probe.bytes.len());
+        if size.wrapping_sub(1) >= GRANULE - start % GRANULE {
+            return self.probe_part(probe.bytes.clone(), probe, false);
+        }
+        if let Some(granule) = Granule::at(start) {
+            let bytes = u8::MAX >> (GRANULE - size) << (start % GRANULE);
+            self.probe_granule(granule, start & !(GRANULE - 1), bytes, probe);
+        }
+    }
+
+    #[inline(always)]
+    fn probe_granule(&mut self, granule: Granule, at: usize, bytes: u8, probe: &mut Probe) {
+        let (key, filter) = (self.thread.key(), granule.filter().load(Acquire));
+        if (filter ^ key) & (EPOCH | covering(bytes, probe.kind & Cell::WRITES != 0)) != 0 || probe.is_free {
+            self.touch(granule, filter, Cell(key & EPOCH | probe.kind | u64::from(bytes)), at, probe);
+        }
     }
 
     #[inline(never)]
     fn probe_part(&mut self, range: Range<usize>, probe: &mut Probe, skips_unused: bool) {
-        let (key, writes) = (self.thread.key(), probe.kind & Cell::WRITES != 0);
         for part in shadow::by_chunk(range) {
-            let Some(mut granule) = Granule::at(part.start) else { continue };
-            let (mut at, mut bytes) = (part.start & !(GRANULE - 1), u8::MAX << (part.start % GRANULE));
+            let Some(first) = Granule::at(part.start) else { continue };
+            let (base, mut at) = (part.start & !(GRANULE - 1), part.start);
             while at < part.end {
-                if part.end - at < GRANULE {
-                    bytes &= u8::MAX >> (GRANULE - (part.end - at));
+                if at.is_multiple_of(GRANULE) && part.end - at >= GRANULE {
+                    let (granule, whole) = (first.after((at - base) / GRANULE), (part.end - at) / GRANULE);
+                    at += GRANULE * self.probe_simple_granules(granule, whole, probe, skips_unused);
+                    if at == part.end {
+                        break;
+                    }
                 }
-                let filter = granule.filter().load(Acquire);
-                let is_covered = (filter ^ key) & (EPOCH | covering(bytes, writes)) == 0;
-                if (!is_covered || probe.is_free) && (filter != 0 || !skips_unused) {
-                    self.touch(granule, filter, Cell(key & EPOCH | probe.kind | u64::from(bytes)), at, probe);
+                let (start, granule) = (at & !(GRANULE - 1), first.after((at - base) / GRANULE));
+                let bytes = (u8::MAX << (at - start)) & (u8::MAX >> (start + GRANULE).saturating_sub(part.end));
+                if !skips_unused || granule.filter().load(Relaxed) != 0 {
+                    self.probe_granule(granule, start, bytes, probe);
                 }
-                (granule, at, bytes) = (granule.after(1), at + GRANULE, u8::MAX);
+                at = start + GRANULE;
             }
         }
+    }
+
+    /// Does the work of `touch` for whole granules, as long as each is covered already or this access takes the place
+    /// of all that it remembers. Gives how many it has done.
+    #[inline(never)]
+    fn probe_simple_granules(&mut self, first: Granule, most: usize, probe: &mut Probe, skips_unused: bool) -> usize {
+        let (key, is_free, infers_atomics) = (self.thread.key(), probe.is_free, self.thread.infers_atomics);
+        let (covers, mut new) = (covering(u8::MAX, probe.kind & Cell::WRITES != 0), Cell(key & EPOCH | probe.kind));
+        if probe.kind & Cell::PLAIN == 0 {
+            return 0;
+        }
+        for done in 0..most {
+            let granule = first.after(done);
+            let filter = granule.filter().load(Acquire);
+            if (filter ^ key) & (EPOCH | covers) == 0 && !is_free || filter == 0 && skips_unused {
+                continue;
+            }
+            let is_replaced = |index| {
+                let old = Cell(granule.cell(index).load(Relaxed));
+                new.outranks(old) && self.thread.clock.has_seen(old.epoch())
+            };
+            if !(0..((filter & COUNT) >> COUNT_SHIFT) as usize).all(is_replaced) {
+                return done;
+            }
+            if new.0 & Cell::BYTES == 0 {
+                new.0 |= Cell::BYTES | self.site_bits(probe);
+            }
+            granule.cell(0).store(new.0, Relaxed);
+            granule.set_filter(key & EPOCH | covers | 1 << COUNT_SHIFT, infers_atomics);
+        }
+        most
     }
 
     #[inline(always)]
     fn touch(&mut self, granule: Granule, filter: u64, mut new: Cell, at: usize, probe: &mut Probe) {
         let mut count = (((filter & COUNT) >> COUNT_SHIFT) as usize).min(CELLS);
-        let (mut known, mut vacant, mut siblings) = (0, count, 0);
+        let (mut known, mut vacant, mut siblings, mut in_use) = (0, count, 0, 0);
         for index in 0..count {
             let mut old = Cell(granule.cell(index).load(Relaxed));
             let is_same_epoch = old.agrees(new, EPOCH);
@@ -183,6 +251,8 @@ impl Action<'_> {
             }
             if old.0 & Cell::BYTES == 0 {
                 vacant = vacant.min(index);
+            } else {
+                in_use = index + 1;
             }
         }
         let is_own_filter = Cell(filter).agrees(new, EPOCH);
@@ -199,7 +269,8 @@ impl Action<'_> {
                 None => (self.victim(granule), new.0),
             };
             granule.cell(index).store(cell, Relaxed);
-            count = count.max(index + 1);
+            // Vacant cells at the end would be read again by every later access.
+            count = in_use.max(index + 1);
         } else if !is_own_filter && !self.next_turn().is_multiple_of(TRIES_FOR_A_FILTER) {
             return;
         }
@@ -208,12 +279,7 @@ impl Action<'_> {
             _ if is_own_filter => filter & !COUNT | covering(new.0 as u8, probe.kind & Cell::WRITES != 0),
             _ => new.0 & EPOCH | covering(new.0 as u8, probe.kind & Cell::WRITES != 0),
         };
-        granule.filter().store(covered | (count as u64) << COUNT_SHIFT, Release);
-        if self.thread.infers_atomics
-            && let marks @ 1.. = granule.marks().load(Relaxed)
-        {
-            granule.filter().fetch_and(!covering(marks, true), Relaxed);
-        }
+        granule.set_filter(covered | (count as u64) << COUNT_SHIFT, self.thread.infers_atomics);
     }
 
     #[inline(always)]
@@ -237,6 +303,17 @@ impl Action<'_> {
         };
         (first..first + CELLS).map(|index| index % CELLS).min_by_key(worth).unwrap_or(0)
     }
+}
+
+/// The reporter is asked once about each instruction.
+fn is_atomic_in_source(instruction: usize) -> bool {
+    static ANSWERS: Mutex<BTreeMap<usize, bool>> = Mutex::new(BTreeMap::new());
+    let known = ANSWERS.lock().get(&instruction).copied();
+    known.unwrap_or_else(|| {
+        let answer = reporter::is_atomic(instruction);
+        ANSWERS.lock().insert(instruction, answer);
+        answer
+    })
 }
 
 /// An address has turned out to be an atomic variable, so its earlier writes were releases and its reads acquisitions.

@@ -56,7 +56,7 @@ impl Action<'_> {
             Role::Signal => {
                 self.thread.release(Key::at(object));
                 // Which waiters it wakes is not known, so all may have been.
-                objects::with(Key::at(object), |condition| condition.waiters = 0);
+                objects::with(Key::at(object), |it| (it.waiters, it.round) = (0, it.round + 1));
             }
             Role::DestroyCondition | Role::DestroyBarrier | Role::InitBarrier => self.renewing(call, object),
             Role::Post | Role::UnlockStream => self.thread.release(Key::at(object)),
@@ -88,7 +88,7 @@ impl Action<'_> {
             Role::Barrier => objects::with(Key::at(object), |barrier| {
                 // With more threads than it waits for, our rounds need not be its own.
                 let is_crowded = barrier.members.len() > barrier.user;
-                let rounds = (0..2).filter(|&side| is_crowded || side == self.thread.barrier_round % 2);
+                let rounds = (0..2).filter(|&side| is_crowded || side == self.thread.round % 2);
                 rounds.for_each(|side| self.thread.clock.join(&barrier.clocks[side]));
             }),
             Role::Take | Role::TryStream if status == 0 => self.thread.acquire(Key::at(object)),
@@ -140,7 +140,7 @@ impl Action<'_> {
             return;
         }
         let has_other_mutex = objects::with(Key::at(condition), |object| {
-            object.waiters += 1;
+            (object.waiters, self.thread.round) = (object.waiters + 1, object.round);
             core::mem::replace(&mut object.user, mutex) != mutex && object.waiters > 1
         });
         if has_other_mutex {
@@ -153,7 +153,10 @@ impl Action<'_> {
 
     pub(crate) fn leave_condition(&mut self) {
         if let Some(condition) = self.thread.condition.take() {
-            objects::with(Key::at(condition), |object| object.waiters = object.waiters.saturating_sub(1));
+            objects::with(Key::at(condition), |object| {
+                // A signal has struck off those that waited before it.
+                object.waiters = object.waiters.saturating_sub((object.round == self.thread.round).into());
+            });
         }
     }
 
@@ -171,7 +174,7 @@ impl Action<'_> {
             if object.members.len() <= count as usize && !object.members.contains(&thread.number) {
                 object.members.push(thread.number);
             }
-            (thread.barrier_round, object.user) = (object.round, if is_shared { 0 } else { count as usize });
+            (thread.round, object.user) = (object.round, if is_shared { 0 } else { count as usize });
             object.clocks[object.round % 2].join(&thread.clock);
             object.waiters += 1;
             if object.waiters >= count {

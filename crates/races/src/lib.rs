@@ -15,17 +15,20 @@ mod atomics;
 mod calls;
 mod clock;
 mod deadlock;
+mod excused;
 mod library;
 mod locks;
 mod objects;
 mod order;
 mod report;
+mod requests;
 mod shadow;
 mod sites;
 mod threads;
 
 pub use atomics::Atomic;
 pub use calls::Call;
+pub use excused::excuse;
 pub use objects::Key;
 pub use shadow::{forget, forget_accesses, own_memory};
 pub use threads::{Birth, Thread, has_threads};
@@ -73,5 +76,5 @@ pub struct Action<'a> {
 
 /// Every lock, outermost first. An engine in which a thread may hold one during another's `fork` must take them all.
 pub fn locks() -> Vec<&'static RawLock> {
-    objects::locks().chain([order::lock(), deadlock::lock(), threads::lock()]).collect()
+    objects::locks().chain([order::lock(), deadlock::lock(), threads::lock(), excused::lock()]).collect()
 }

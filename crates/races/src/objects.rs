@@ -37,6 +37,11 @@ impl Key {
         Self(2 << ADDRESS_BITS | Self::at(handle).0)
     }
 
+    /// What an annotation calls it, which need be no address.
+    pub(crate) const fn named(name: usize) -> Self {
+        Self(3 << ADDRESS_BITS | Self::at(name).0)
+    }
+
     /// For an engine's own objects.
     pub const fn numbered(number: usize) -> Self {
         Self(1 << 63 | number)
@@ -68,7 +73,7 @@ pub struct Object {
     pub user: usize,
     /// Of a condition variable or a barrier, the threads in it that nothing has woken.
     pub waiters: u32,
-    /// Of a barrier, how many times it has opened. Of a thread, whether its end was seen.
+    /// Of a barrier or a condition variable, how many times it has opened. Of a thread, whether its end was seen.
     pub round: usize,
     /// The threads that have used a barrier, up to one more than it waits for.
     pub members: Vec<u32>,

@@ -3,7 +3,7 @@
 use crate::access::{Cell, Probe};
 use crate::locks::Held;
 use crate::sites::Site;
-use crate::{Action, Call, threads};
+use crate::{Action, Call, excused, threads};
 use alloc::{boxed::Box, string::String, vec::Vec};
 use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use memtether_checker::block::Block;
@@ -48,7 +48,7 @@ impl Action<'_> {
 
     #[cold]
     pub(crate) fn report_race(&mut self, probe: &Probe) {
-        let Some((earlier, address)) = probe.race else { return };
+        let Some((earlier, address)) = probe.race.filter(|&(_, address)| !excused::is_excused(address)) else { return };
         let site = earlier.site();
         let hash = |addresses: &[usize]| {
             let mix = |hash: u64, &it: &usize| (hash.rotate_left(23) ^ it as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15);

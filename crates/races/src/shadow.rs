@@ -5,8 +5,8 @@
 //! Invariant: once [`open`] has run, every entry of the table leads into our reservation, which is never unmapped.
 
 use core::ops::Range;
-use core::sync::atomic::{AtomicU8, AtomicU64, AtomicUsize, Ordering::Relaxed};
-use memtether_abi::races::{CHUNK_BITS, GRANULE, TABLE};
+use core::sync::atomic::{AtomicU8, AtomicU64, AtomicUsize, Ordering::Relaxed, Ordering::Release};
+use memtether_abi::races::{CHUNK_BITS, GRANULE, TABLE, covering};
 use memtether_checker::reporter;
 use memtether_sys::{Errno, PAGE, memory};
 
@@ -105,6 +105,15 @@ impl Granule {
     pub fn filter(self) -> &'static AtomicU64 {
         // SAFETY: the module's invariant.
         unsafe { AtomicU64::from_ptr(self.filter as *mut u64) }
+    }
+
+    /// With `spares_objects`, it covers no byte at which an object begins, so that each access there is seen.
+    #[inline(always)]
+    pub fn set_filter(self, filter: u64, spares_objects: bool) {
+        self.filter().store(filter, Release);
+        if spares_objects && let marks @ 1.. = self.marks().load(Relaxed) {
+            self.filter().fetch_and(!covering(marks, true), Relaxed);
+        }
     }
 
     #[inline]

@@ -131,7 +131,8 @@ pub struct Thread {
     pub(crate) condition: Option<usize>,
     /// The thread that it has begun to join.
     pub(crate) joining: Option<usize>,
-    pub(crate) barrier_round: usize,
+    /// That of the barrier or the condition variable, when it began to wait there.
+    pub(crate) round: usize,
     /// Counts rare events, to choose among equals.
     pub(crate) turn: usize,
     pub(crate) sites: sites::Cache,
@@ -158,7 +159,7 @@ impl Thread {
             is_waiting: false,
             condition: None,
             joining: None,
-            barrier_round: 0,
+            round: 0,
             turn: 0,
             sites: sites::Cache::default(),
             orders: order::Known::default(),
@@ -180,6 +181,10 @@ impl Thread {
     #[inline]
     pub fn key(&self) -> u64 {
         self.key
+    }
+
+    pub(crate) fn slot(&self) -> Option<usize> {
+        self.epoch.map(|epoch| epoch.slot)
     }
 
     /// The first thread gets its `pthread_t` only once it runs.

@@ -148,7 +148,8 @@ pub fn serve(request: &Request) -> Result<Reply> {
     if request.closing {
         out.sum_up(&memory.tally);
     }
-    Ok(Reply { reported, answer, memory: postcard::to_allocvec(&memory).map_err(anyhow::Error::msg)? })
+    let is_atomic = symbols.stack(request.maybe_atomic.as_slice()).first().is_some_and(crate::atomics::is_atomic);
+    Ok(Reply { reported, is_atomic, answer, memory: postcard::to_allocvec(&memory).map_err(anyhow::Error::msg)? })
 }
 
 /// The findings of a request that are neither suppressed nor repeats.

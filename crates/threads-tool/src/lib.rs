@@ -19,8 +19,10 @@ use local::{Local, act};
 use memtether_checker::{self as checker, heap::Slot, reporter};
 use memtether_races::{self as races, Birth, Key, Setup};
 use memtether_sys::{Errno, PAGE, linux, process};
-use memtether_tool_kit::here;
-use memtether_translator::{Emitter, Image, Launch, Mutex, Reg, Signal, SystemCall, Thread, Tool, layout, memory};
+use memtether_tool_kit::{here, requests};
+use memtether_translator::{
+    Emitter, Flow, Image, Launch, Mutex, Reg, Signal, SystemCall, Thread, Tool, layout, memory,
+};
 
 /// For the threads that are being created, by their first stack pointers.
 static BIRTHS: Mutex<BTreeMap<usize, Birth>> = Mutex::new(BTreeMap::new());
@@ -53,6 +55,9 @@ impl Tool for ThreadsTool {
     }
 
     fn instrument(&self, code: &mut Emitter) {
+        if requests::is_at(code) {
+            code.call(serve_request, 0);
+        }
         if !calls::instrument(code) && races::has_threads() {
             accesses::instrument(code);
         }
@@ -89,6 +94,11 @@ impl Tool for ThreadsTool {
     fn exiting(&self, _: &mut Thread, _: &[&Thread], status: i32) -> i32 {
         reporter::close(status).unwrap_or(status)
     }
+}
+
+fn serve_request(thread: &mut Thread, _: usize) -> Flow {
+    requests::answer(thread, |thread, words| act(thread, here(thread), |action| action.thread.request(words))?);
+    Flow::Resume
 }
 
 fn create(thread: &Thread, call: &SystemCall) {

@@ -140,7 +140,8 @@ extern "C" fn __asan_describe_address(address: usize) {
 /// The pass puts it in the place of a client request's assembly.
 #[unsafe(no_mangle)]
 extern "C" fn __memtether_request(words: &[usize; 6], default: usize) -> usize {
-    annotate(caller(), |annotation| annotation.request(*words, &memtether_native::check_leaks)).unwrap_or(default)
+    let answer = annotate(caller(), |annotation| annotation.request(*words, &memtether_native::check_leaks));
+    answer.or_else(|| crate::races::request(*words)).unwrap_or(default)
 }
 
 slow_paths! {

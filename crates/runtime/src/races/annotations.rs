@@ -2,7 +2,7 @@
 //! names that they use.
 
 use super::with;
-use memtether_races::{Key, forget};
+use memtether_races::{Key, excuse, forget};
 
 #[unsafe(no_mangle)]
 pub extern "C" fn __memtether_acquire(address: usize) {
@@ -27,6 +27,16 @@ extern "C" fn __memtether_happens_after(_file: usize, _line: u32, address: usize
 #[unsafe(no_mangle)]
 extern "C" fn __memtether_new_memory(_file: usize, _line: u32, address: usize, size: usize) {
     forget(address..address.saturating_add(size));
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn __memtether_benign_race(file: usize, line: u32, address: usize) {
+    __memtether_benign_races(file, line, address, 1);
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn __memtether_benign_races(_file: usize, _line: u32, address: usize, size: usize) {
+    with(|_| excuse(address..address.saturating_add(size), true));
 }
 
 #[unsafe(no_mangle)]

@@ -124,6 +124,10 @@ pub fn block_ending(block: Range<usize>, caller: Caller) {
     }
 }
 
+pub fn request(words: [usize; 6]) -> Option<usize> {
+    races::is_started().then(|| with(|watched| watched.thread.request(words)))??
+}
+
 pub fn locks() -> Vec<&'static RawLock> {
     if races::is_started() { races::locks() } else { Vec::new() }
 }
