@@ -13,6 +13,7 @@ mod documents;
 mod driver;
 #[cfg(feature = "light")]
 mod light;
+mod pages;
 #[cfg(feature = "prove")]
 mod prove;
 #[cfg(any(feature = "light", feature = "run"))]

@@ -31,6 +31,12 @@ impl Event {
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub struct Counts(pub [u64; Event::NAMES.len()]);
 
+impl Counts {
+    pub fn sum(&self, events: &[Event]) -> u64 {
+        events.iter().map(|&event| self[event]).fold(0, u64::saturating_add)
+    }
+}
+
 impl Index<Event> for Counts {
     type Output = u64;
 
@@ -47,7 +53,7 @@ impl IndexMut<Event> for Counts {
 
 impl AddAssign for Counts {
     fn add_assign(&mut self, more: Self) {
-        self.0.iter_mut().zip(more.0).for_each(|(count, more)| *count += more);
+        self.0.iter_mut().zip(more.0).for_each(|(count, more)| *count = count.saturating_add(more));
     }
 }
 

@@ -10,18 +10,37 @@ use crate::frames::base_name;
 use crate::symbols::Symbolizer;
 use crate::words::{grouped, printable};
 
-const UNKNOWN: &str = "???";
+pub const UNKNOWN: &str = "???";
 const ROWS: usize = 10;
 /// Templates' names would fill the screen.
 const LONGEST_NAME: usize = 60;
 
-const COLUMNS: [(&str, &[Event]); 5] = [
-    ("instructions", &[Event::Instructions]),
-    ("I1 misses", &[Event::FirstFetchMisses]),
-    ("D1 misses", &[Event::FirstReadMisses, Event::FirstWriteMisses]),
-    ("LL misses", &[Event::LastFetchMisses, Event::LastReadMisses, Event::LastWriteMisses]),
-    ("mispredicted", &[Event::ConditionalMisses, Event::IndirectMisses]),
-];
+pub struct Column {
+    pub title: &'static str,
+    pub events: &'static [Event],
+    /// What it is a rate of.
+    pub out_of: Option<(&'static str, &'static [Event])>,
+}
+
+impl Column {
+    pub fn sum(&self, counts: &Counts) -> u64 {
+        counts.sum(self.events)
+    }
+}
+
+pub const COLUMNS: [Column; 5] = {
+    use Event::*;
+    const ACCESSES: Option<(&str, &[Event])> = Some(("data accesses", &[Reads, Writes]));
+    const ALL: Option<(&str, &[Event])> = Some(("all accesses", &[Instructions, Reads, Writes]));
+    const BRANCHES: Option<(&str, &[Event])> = Some(("branches", &[Conditional, Indirect]));
+    [
+        Column { title: "instructions", events: &[Instructions], out_of: None },
+        Column { title: "I1 misses", events: &[FirstFetchMisses], out_of: Some(("fetches", &[Instructions])) },
+        Column { title: "D1 misses", events: &[FirstReadMisses, FirstWriteMisses], out_of: ACCESSES },
+        Column { title: "LL misses", events: &[LastFetchMisses, LastReadMisses, LastWriteMisses], out_of: ALL },
+        Column { title: "mispredicted", events: &[ConditionalMisses, IndirectMisses], out_of: BRANCHES },
+    ]
+};
 
 pub struct Profile<'a> {
     raw: &'a CacheProfile,
@@ -73,15 +92,15 @@ impl<'a> Profile<'a> {
         }
         let mut rows: Vec<_> = functions.into_iter().collect();
         rows.sort_by_key(|(_, counts)| Reverse(counts[Event::Instructions]));
-        let cells = |counts: &Counts| COLUMNS.map(|(_, events)| grouped(events.iter().map(|&it| counts[it]).sum()));
+        let cells = |counts: &Counts| COLUMNS.map(|column| grouped(column.sum(counts)));
         let totals = cells(&self.total);
         let line = |cells: [String; 5], name: &str| {
-            let widths = COLUMNS.iter().zip(&totals).map(|((title, _), total)| title.len().max(total.len()) + 2);
+            let widths = COLUMNS.iter().zip(&totals).map(|(column, total)| column.title.len().max(total.len()) + 2);
             let kept = name.floor_char_boundary(LONGEST_NAME);
             let figures: String = cells.iter().zip(widths).map(|(cell, width)| format!("{cell:>width$}")).collect();
             format!("{figures}  {}{}\n", printable(&name[..kept]), if kept < name.len() { "…" } else { "" })
         };
-        let mut text = line(COLUMNS.map(|(title, _)| title.into()), "function") + &line(totals.clone(), "(all)");
+        let mut text = line(COLUMNS.map(|column| column.title.into()), "function") + &line(totals.clone(), "(all)");
         text.extend(rows.iter().take(ROWS).map(|(name, counts)| line(cells(counts), name)));
         text
     }

@@ -5,6 +5,7 @@
 #![forbid(unsafe_code)]
 
 mod answers;
+mod atomics;
 mod blame;
 mod cache_profile;
 mod events;
@@ -14,6 +15,7 @@ mod frames;
 mod heap_profile;
 mod merge;
 mod output;
+mod pages;
 mod prose;
 mod reporter;
 mod source;

@@ -24,7 +24,7 @@ pub fn write(merged: &Merged, style: &Style, out: &mut dyn Write) -> io::Result<
     let summary = merged.tally.summary(&plain) + &merged.baseline_summary().unwrap_or_default();
     let (title, details) = summary.split_once('\n').unwrap_or_default();
     let (title, details) = (escape(title), escape(details.trim_end()));
-    write!(out, "{}<title>{title}</title>\n<style>\n{}</style>\n", HEAD, include_str!("page.css"))?;
+    write!(out, "{}<title>{title}</title>\n<style>\n{}</style>\n", HEAD, STYLE)?;
     writeln!(out, "<h1>{title}</h1>\n<p class=\"details\">{details}</p>\n<form id=\"filters\">")?;
     writeln!(
         out,
@@ -47,7 +47,8 @@ pub fn write(merged: &Merged, style: &Style, out: &mut dyn Write) -> io::Result<
     write!(out, "</main>\n<script>\n{}</script>\n</html>\n", include_str!("page.js"))
 }
 
-const HEAD: &str = r#"<!DOCTYPE html>
+pub const STYLE: &str = include_str!("page.css");
+pub const HEAD: &str = r#"<!DOCTYPE html>
 <html lang="en">
 <meta charset="utf-8">
 <meta name="viewport" content="width=device-width, initial-scale=1">

@@ -1,6 +1,6 @@
 //! The formats of `memtether report`.
 
-mod html;
+pub mod html;
 mod junit;
 mod sarif;
 

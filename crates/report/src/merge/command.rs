@@ -15,12 +15,15 @@ use super::fingerprint::Fingerprint;
 use super::read::Reader;
 use super::{Group, Merger};
 use crate::formats::{FORMATS, Format};
+use crate::pages;
 use crate::text::Style;
 
 const HELP: &str = "\
 Merges the findings that `json=PATH` wrote, from any number of processes, and shows each fault once.
+Given a heap or cache profile instead, draws it as a page of HTML.
 
 Usage: memtether report [OPTIONS] FILE-OR-DIR...
+       memtether report --output=PAGE PROFILE
 
   --format=text|html|sarif|junit|json
       What to write (default: text). `json` is the merged findings, fit for a baseline.
@@ -45,7 +48,7 @@ struct Arguments {
     inputs: Vec<PathBuf>,
     baselines: Vec<PathBuf>,
     suppressions: Vec<PathBuf>,
-    format: Option<Format>,
+    format: Option<(&'static str, Format)>,
     output: Option<PathBuf>,
     source_root: Option<PathBuf>,
     options: Options,
@@ -84,11 +87,8 @@ impl Arguments {
                 let name = value?;
                 let format = FORMATS.iter().find(|(known, _)| name.eq_ignore_ascii_case(known));
                 let names = || FORMATS.map(|(name, _)| name).join(", ");
-                self.format = Some(
-                    format
-                        .with_context(|| format!("unknown format `{}`; expected one of {}", name.display(), names()))?
-                        .1,
-                );
+                let unknown = || format!("unknown format `{}`; expected one of {}", name.display(), names());
+                self.format = Some(*format.with_context(unknown)?);
             }
             _ => match nearest(flag, FLAGS) {
                 Some(near) => bail!("unknown option `{flag}`; did you mean `{near}`?"),
@@ -103,6 +103,16 @@ pub fn report_main(words: Vec<OsString>) -> Result<ExitCode> {
     let Some(arguments) = Arguments::parse(words)? else {
         return write_to(None, |out| out.write_all(HELP.as_bytes())).map(|()| ExitCode::SUCCESS);
     };
+    let is_for_terminal = arguments.output.is_none() && io::stdout().is_terminal();
+    let mut style = Style::new(arguments.options.color, is_for_terminal);
+    style.directory = arguments.source_root.unwrap_or(style.directory);
+    if let Some(profile) = arguments.inputs.iter().find(|path| pages::is_profile(path)) {
+        let (name, is_html) = (profile.display(), arguments.format.map(|(name, _)| name == "html"));
+        ensure!(arguments.inputs.len() == 1, "{name} is a profile, and a page shows one profile and nothing else");
+        ensure!(is_html.unwrap_or(!is_for_terminal), "{name} is a profile; draw it with `--format=html -o PAGE`");
+        let page = pages::draw(profile, &style)?;
+        return write_to(arguments.output, |out| out.write_all(page.as_bytes())).map(|()| ExitCode::SUCCESS);
+    }
     let mut reader = Reader::default();
     let mut merger = Merger::default();
     arguments.suppressions.iter().try_for_each(|path| merger.suppressions.load(path))?;
@@ -115,12 +125,10 @@ pub fn report_main(words: Vec<OsString>) -> Result<ExitCode> {
     }
     let mut merged = merger.finish((!arguments.baselines.is_empty()).then_some(baseline));
 
-    let format = arguments.format.unwrap_or(FORMATS[0].1);
+    let (_, format) = arguments.format.unwrap_or(FORMATS[0]);
     if format.quotes_source {
         merged.attach_sources();
     }
-    let mut style = Style::new(arguments.options.color, arguments.output.is_none() && io::stdout().is_terminal());
-    style.directory = arguments.source_root.unwrap_or(style.directory);
     write_to(arguments.output, |out| (format.write)(&merged, &style, out))?;
     ensure!(
         reader.malformed == 0,
