@@ -11,7 +11,7 @@ from functools import cache, cached_property
 from pathlib import Path
 
 from columns import MEMTETHER, Compiler
-from programs import CRATES, Program
+from programs import CRATES, SHORTENINGS, Program
 
 WORKLOAD_DIRECTORY = Path(__file__).resolve().parent / "workloads"
 COMMON_FLAGS = ("-O2", "-g", "-w", "-pthread")
@@ -41,6 +41,12 @@ def digest(*parts: object) -> str:
     return hashlib.sha256(repr(parts).encode()).hexdigest()[:12]
 
 
+def replace_once(text: str, old: str, new: str, file: Path) -> str:
+    if text.count(old) != 1:
+        raise BenchError(f"`{old}` is not in {file} exactly once")
+    return text.replace(old, new)
+
+
 @cache
 def identity(compiler: tuple[str, ...]) -> str:
     """Text that changes when the compiler does."""
@@ -63,6 +69,8 @@ class Builder:
     directory: Path
     memtether: Path
     jobs: int
+    adds_thread: bool
+    is_short: bool
 
     @cached_property
     def roots(self) -> dict[str, Path]:
@@ -83,7 +91,18 @@ class Builder:
         found = sorted(self.roots[root].glob(rest)) if rest else [self.roots[root]]
         if not found:
             raise BenchError(f"there is no {pattern}")
-        return found
+        return [self.shorten(path) for path in found] if self.is_short and root == "workloads" else found
+
+    def shorten(self, original: Path) -> Path:
+        if original.name not in SHORTENINGS:
+            return original
+        text = original.read_text()
+        for long, short in SHORTENINGS[original.name].items():
+            text = replace_once(text, long, short, original)
+        copy = self.directory / "short" / original.name
+        copy.parent.mkdir(exist_ok=True)
+        copy.write_text(text)
+        return copy
 
     def expand(self, command: tuple[str, ...]) -> tuple[str, ...]:
         return tuple(str(self.memtether) if word == MEMTETHER else word for word in command)
@@ -95,7 +114,8 @@ class Builder:
             return None
         driver = self.expand(driver)
         sources = [source for pattern in program.sources for source in self.find(pattern)]
-        includes = [f"-I{self.find(program.include)[0]}"]
+        sources += self.find("workloads/second_thread.c") if self.adds_thread else []
+        includes = [f"-I{self.find(program.include)[0]}", f"-I{WORKLOAD_DIRECTORY}"]
         flags = [*COMMON_FLAGS, *program.flags]
         headers = [header.read_bytes() for header in self.find("workloads/*.h")]
         setup = digest(DATA_DIRECTORY.sub("", identity(driver)), flags, headers)
@@ -119,9 +139,7 @@ class Builder:
     def plant(self, program: Program, original: Path) -> tuple[Path, int]:
         """Returns a copy of the file with the bug in it, and the line at which it must be reported."""
         bug, text = program.bug, original.read_text()
-        if text.count(bug.correct) != 1:
-            raise BenchError(f"`{bug.correct}` is not in {original} exactly once")
-        text = text.replace(bug.correct, bug.faulty)
+        text = replace_once(text, bug.correct, bug.faulty, original)
         copy = self.directory / "planted" / original.name
         copy.parent.mkdir(exist_ok=True)
         copy.write_text(text)

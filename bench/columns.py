@@ -37,11 +37,23 @@ class Column:
     by_default: bool = False
     finds_bugs: bool = False
     """Whether it must report the planted bugs."""
+    environment: tuple[tuple[str, str], ...] = ()
+    leaves_out: str = ""
+    """A program that does not finish."""
 
     @property
     def is_ours(self) -> bool:
         return MEMTETHER in self.compiler.c + self.launcher
 
+
+GEOMETRY = ("--I1=32768,8,64", "--D1=32768,8,64", "--LL=8388608,16,64")
+CACHEGRIND = ("--tool=cachegrind", "--cache-sim=yes", "--branch-sim=yes", "--cachegrind-out-file=profile", *GEOMETRY)
+# Valgrind shows the C library a processor of its own. These make it choose the same string functions on both.
+TUNABLES = (
+    "glibc.cpu.hwcaps=-AVX512F,-AVX512VL,-AVX512BW,-AVX512DQ,-AVX512CD,-FSRM,-ERMS,-RTM",
+    *(f"glibc.cpu.x86_{name}_threshold=0x10000000" for name in ("rep_movsb", "rep_stosb", "non_temporal")),
+)
+SAME_CODE = (("GLIBC_TUNABLES", ":".join(TUNABLES)),)
 
 PLAIN = clang("native")
 NATIVE = Column("native", PLAIN, by_default=True)
@@ -59,6 +71,14 @@ COLUMNS = (
     Column("light", PLAIN, (MEMTETHER, "run", "--light")),
     Column("massif", PLAIN, (VALGRIND, "-q", "--vgdb=no", "--tool=massif")),
     Column("heap", PLAIN, (MEMTETHER, "run", "--tool=heap")),
+    Column("tsan", sanitizer("tsan", "thread"), leaves_out="lua"),
+    Column("cc-thread", memtether("cc-thread", "--checks=thread")),
+    Column("helgrind", PLAIN, (VALGRIND, "-q", "--vgdb=no", "--tool=helgrind")),
+    Column("run-threads", PLAIN, (MEMTETHER, "run", "--tool=threads")),
+    Column("cachegrind", PLAIN, (VALGRIND, "-q", "--vgdb=no", *CACHEGRIND), environment=SAME_CODE),
+    Column(
+        "run-cache", PLAIN, (MEMTETHER, "run", "--tool=cache", "--out-file=profile", *GEOMETRY), environment=SAME_CODE
+    ),
 )
 
 Measure = Literal["time", "overhead", "worst time", "memory", "compile time"]
@@ -87,4 +107,7 @@ TARGETS = (
     Target("light", "time", 1.3, "native"),
     Target("light", "overhead", 0.25, "heaptrack"),
     Target("heap", "overhead", 0.25, "heaptrack"),
+    Target("cc-thread", "overhead", 0.5, "tsan"),
+    Target("run-threads", "time", 0.25, "helgrind"),
+    Target("run-cache", "time", 0.33, "cachegrind"),
 )

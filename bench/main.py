@@ -43,6 +43,8 @@ def parse_arguments() -> argparse.Namespace:
     add("-n", "--rounds", type=int, default=3, help="runs of each, of which the median counts (default: 3)")
     add("-j", "--jobs", type=int, default=os.cpu_count(), help="parallel compilations")
     add("--cpu", action="store_true", help="report CPU time, which suffers less on a busy machine, not wall time")
+    add("--second-thread", action="store_true", help="start an idle thread in each program, so that races are possible")
+    add("--short", action="store_true", help="do about a sixth of each workload, for the slowest tools")
     add("--cache", type=Path, default=ROOT / "target/bench", help="where builds are kept (default: target/bench)")
     add("--memtether", type=Path, help="the executable to measure (default: a release build of this checkout)")
     action = parser.add_mutually_exclusive_group().add_argument
@@ -61,7 +63,7 @@ def prepare(builder: Builder, workloads: Sequence[Workload], columns: Sequence[C
     jobs = []
     for workload in workloads:
         inputs = builder.find(workload.input) if workload.input else []
-        for column in columns:
+        for column in (it for it in columns if it.leaves_out != workload.program.name):
             progress(f"building {workload.name} for {column.name}")
             if binary := builder.build(workload.program, column.compiler, with_bug):
                 command = (*builder.expand(column.launcher), *map(str, [binary.path, *inputs]), *workload.arguments)
@@ -86,6 +88,8 @@ def measure(jobs: list[Job], rounds: int, cpu: bool) -> Results:
         column, row = job.column.name, job.workload.name
         results.seconds.setdefault(column, {})[row] = median(r.cpu_seconds if cpu else r.wall_seconds for r in runs)
         results.megabytes.setdefault(column, {})[row] = median(run.peak_megabytes for run in runs)
+        if runs[0].counts:
+            results.counts.setdefault(column, {})[row] = runs[0].counts
         if not job.column.launcher:
             results.compile_seconds.setdefault(column, {})[job.workload.program.name] = job.binary.compile_seconds
     return results
@@ -111,7 +115,7 @@ def main() -> None:
         raise BenchError("GNU time is missing; `scripts/install-packages bench` installs what the benchmark needs")
     needs_ours = any(column.is_ours for column in options.columns)
     memtether = options.memtether or (release_build() if needs_ours else Path())
-    builder = Builder(options.cache.resolve(), memtether.resolve(), options.jobs)
+    builder = Builder(options.cache.resolve(), memtether.resolve(), options.jobs, options.second_thread, options.short)
     if options.planted:
         columns = [column for column in options.columns if column.finds_bugs]
         check_planted(prepare(builder, [w for w in options.programs if not w.baseline_of], columns, with_bug=True))

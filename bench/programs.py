@@ -117,3 +117,14 @@ LIBRARIES: dict[str, tuple[tuple[str, ...], tuple[str, ...]]] = {
     "zlib": (("libz-sys/src/zlib/*.c",), ("-DHAVE_UNISTD_H",)),
     **{program.name: (program.sources[1:], program.flags) for program in (bzip2, lua, sqlite)},
 }
+
+# With `--short`, these edits leave each workload about a sixth of its work, so that the slowest tools can be measured.
+SHORTENINGS = {
+    "compute.lua": {"queens(10)": "queens(9)", "(1800)": "(730)", "2500)": "420)", "(200000)": "(37000)"},
+    "alloc.lua": {"tree(15)": "tree(13)", "(18 - depth)": "(15 - depth)", "(120000)": "(20000)"},
+    "shop.sql": {"i < 20000": "i < 3300", "i < 150000": "i < 25000", "% 20000": "% 3300"},
+    "bzip2.c": {"= 5 << 20": "= (5 << 20) / 6"},
+    "zstd.c": {"&size);": "&size); size /= 6;"},
+    "json.cpp": {"id < 5000": "id < 830"},
+    "threads.c": {"= 2500000": "= 420000"},
+}

@@ -23,6 +23,17 @@ class Outcome:
     stdout: str
     stderr: str
     findings: list[dict[str, Any]]
+    counts: dict[str, int]
+    """The totals of a cache profile."""
+
+
+def totals(profile: Path) -> dict[str, int]:
+    if not profile.exists():
+        return {}
+    rows = dict(
+        line.split(":", 1) for line in profile.read_text().splitlines() if line.startswith(("events:", "summary:"))
+    )
+    return dict(zip(rows["events"].split(), map(int, rows["summary"].split()), strict=True))
 
 
 @dataclass(frozen=True)
@@ -47,7 +58,7 @@ class Job:
             done = subprocess.run(
                 ["time", "-q", "-f", "%U %S %M", "-o", "usage", *command],
                 cwd=directory,
-                env=os.environ | {"MEMTETHER_OPTIONS": words},
+                env=os.environ | dict(self.column.environment) | {"MEMTETHER_OPTIONS": words},
                 capture_output=True,
                 text=True,
                 errors="replace",
@@ -56,8 +67,11 @@ class Job:
             wall = time.perf_counter() - start
             user, system, kilobytes = map(float, (directory / "usage").read_text().split())
             lines = [line for path in directory.glob("findings") for line in path.read_text().splitlines()]
+            counts = totals(directory / "profile")
         findings = [json.loads(line) for line in lines]
-        return Outcome(wall, user + system, kilobytes / 1024, done.returncode, done.stdout, done.stderr, findings)
+        return Outcome(
+            wall, user + system, kilobytes / 1024, done.returncode, done.stdout, done.stderr, findings, counts
+        )
 
     def check(self, outcome: Outcome, native_stdout: str) -> None:
         # A peer may add chatter of its own.

@@ -16,6 +16,7 @@ class Results:
     seconds: Figures = field(default_factory=dict)
     megabytes: Figures = field(default_factory=dict)
     compile_seconds: Figures = field(default_factory=dict)
+    counts: dict[str, dict[str, dict[str, int]]] = field(default_factory=dict)
 
 
 def ratios(figures: Figures, column: str, base: str) -> list[float]:
@@ -47,8 +48,27 @@ def print_figures(title: str, figures: Figures, digits: int) -> None:
 def print_scaling(seconds: Figures) -> None:
     for one, many in BASELINES.items():
         if {one, many} <= seconds[NATIVE.name].keys():
-            cells = [f"{times[many] / times[one]:.2f}x" for times in seconds.values()]
+            cells = [f"{times[many] / times[one]:.2f}x" if one in times else "" for times in seconds.values()]
             print_table([["scaling", *seconds], [f"{many} over {one}, which does half the work", *cells]])
+
+
+def print_agreement(counts: dict[str, dict[str, dict[str, int]]]) -> None:
+    sums = {
+        "instructions": "Ir",
+        "accesses": "Dr Dw",
+        "I1 misses": "I1mr",
+        "D1 misses": "D1mr D1mw",
+        "LL misses": "ILmr DLmr DLmw",
+        "mispredictions": "Bcm Bim",
+    }
+
+    def cell(row: str, events: str) -> str:
+        ours, theirs = (sum(counts[name][row][it] for it in events.split()) for name in ("run-cache", "cachegrind"))
+        return f"{theirs:,} {ours / theirs - 1:+.2%}"
+
+    if {"run-cache", "cachegrind"} <= counts.keys():
+        rows = [[row, *(cell(row, events) for events in sums.values())] for row in counts["cachegrind"]]
+        print_table([["Cachegrind's, and ours beside it", *sums], *rows])
 
 
 def achieved(target: Target, results: Results) -> float:
@@ -61,7 +81,9 @@ def achieved(target: Target, results: Results) -> float:
         case "worst time":
             return max(ratios(results.seconds, target.column, target.of))
         case "overhead":
-            ours, theirs = (mean(results.seconds, column, NATIVE.name) - 1 for column in (target.column, target.of))
+            shared = results.seconds[target.column].keys() & results.seconds[target.of].keys()
+            seconds = {name: {row: rows[row] for row in shared & rows.keys()} for name, rows in results.seconds.items()}
+            ours, theirs = (mean(seconds, column, NATIVE.name) - 1 for column in (target.column, target.of))
             return ours / theirs
         case "memory":
             return mean(results.megabytes)
@@ -74,6 +96,7 @@ def print_results(results: Results, clock: str) -> None:
     print_scaling(results.seconds)
     print_figures("peak megabytes", results.megabytes, 0)
     print_figures("compile CPU seconds", results.compile_seconds, 1)
+    print_agreement(results.counts)
     rows = []
     for target in TARGETS:
         if {target.column, target.of} <= results.seconds.keys() and ratios(results.seconds, target.column, target.of):
