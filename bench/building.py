@@ -69,8 +69,8 @@ class Builder:
     directory: Path
     memtether: Path
     jobs: int
-    adds_thread: bool
-    is_short: bool
+    adds_thread: bool = False
+    is_short: bool = False
 
     @cached_property
     def roots(self) -> dict[str, Path]:

@@ -20,7 +20,8 @@ class Results:
 
 
 def ratios(figures: Figures, column: str, base: str) -> list[float]:
-    return [value / figures[base][row] for row, value in figures[column].items() if row not in BASELINES]
+    rows = (figures[column].keys() & figures[base].keys()) - BASELINES.keys()
+    return [figures[column][row] / figures[base][row] for row in rows]
 
 
 def print_table(rows: list[list[str]]) -> None:
