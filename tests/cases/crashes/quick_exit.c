@@ -7,6 +7,7 @@ static void *volatile block;
 static void finish(void) {
     free(block);
     if (BAD) free(block); //~ double-free
+    block = NULL; // Or the call would be a tail call, which leaves no frame.
 }
 
 int main(void) {
