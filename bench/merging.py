@@ -39,7 +39,8 @@ def main() -> None:
         with tempfile.TemporaryDirectory() as name:
             path = Path(name) / "findings.json"
             write(path, count, distinct)
-            ours, theirs = (measure([*words, str(path)], Path(name)) for words in ([memtether, "report"], ["jq", "empty"]))
+            ours = measure([memtether, "report", str(path)], path.parent)
+            theirs = measure(["jq", "empty", str(path)], path.parent)
             print(f"| {count:,} | {distinct:,} | {path.stat().st_size >> 20:,} MB | {ours} | {theirs} |", flush=True)
 
 
