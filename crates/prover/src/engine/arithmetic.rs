@@ -160,7 +160,12 @@ impl Engine<'_> {
             unwritten |= value.unwritten & low_bits(*bits) != 0;
             is_nothing |= value.data == Data::Nothing;
         }
-        let pointer = base.as_pointer(&state.facts);
+        let mut pointer = base.as_pointer(&state.facts);
+        // To step back from a member and then name another, as `container_of` does, is to use the struct around it.
+        let is_before = |member: &(Linear, u64)| (&pointer.offset - &member.0).as_constant().is_some_and(|gap| gap < 0);
+        if indices.is_empty() && constant >= 0 && pointer.member.as_ref().is_some_and(is_before) {
+            Rc::make_mut(&mut pointer).member = None;
+        }
         Ok(if is_nothing {
             Value::NOTHING
         } else {
@@ -345,11 +350,8 @@ fn moved(state: &State, base: &Rc<Pointer>, bytes: &Linear, member: Option<Array
         if !facts.rough_range(&pointer.offset).within(Interval::of_width(80)) {
             pointer.offset = facts.symbol(64, Sign::Signed, Origin::Derived).into();
         }
-        // Stepping back from a member, as `container_of` does, is a way to reach the struct around it.
-        let leaves =
-            |member: &(Linear, u64)| bytes.as_constant().is_some_and(|bytes| bytes < 0) && member.0 == base.offset;
         let own = member.map(|member| (&base.offset + i128::from(member.offset), member.size));
-        pointer.member = own.or(pointer.member.filter(|member| !leaves(member)));
+        pointer.member = own.or(pointer.member);
     }
     Data::Pointer(if pointer == **base { base.clone() } else { Rc::new(pointer) })
 }
