@@ -1,4 +1,4 @@
-"""Builds real projects with their own build systems, runs their own tests, and fails on a finding not known to be true."""
+"""Builds real projects, runs their own tests, and fails on a finding that is not known to be true."""
 
 import argparse
 import os

@@ -7,6 +7,7 @@
 mod calls;
 mod flow;
 mod markers;
+mod recipe;
 mod rules;
 mod stores;
 mod tracker;

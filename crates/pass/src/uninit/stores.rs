@@ -1,7 +1,8 @@
 //! Keeps the bits of memory in step with stores and copies.
 
 use super::markers;
-use super::tracker::{Recipe, Tracker};
+use super::recipe::Recipe;
+use super::tracker::Tracker;
 use super::window::{WIDEST, Window};
 use crate::guards::{Conditions, Guards};
 use crate::pointers::{Transfer, lifetime_marker, root};
