@@ -51,8 +51,8 @@ extern "C" fn sigaction(number: u32, new: usize, old: *mut [usize; FLAGS + 1]) -
     type Original = extern "C" fn(u32, usize, *mut [usize; FLAGS + 1]) -> c_int;
     // SAFETY: it is libc's function of this name.
     let result = unsafe { core::mem::transmute::<usize, Original>(ORIGINALS[0].load(Relaxed)) }(number, new, old);
-    // SAFETY: it is null, or libc has just filled it.
     if result == 0
+        // SAFETY: it is null, or libc has just filled it.
         && let Some(old) = unsafe { old.as_mut() }
         && old[0] == handler()
     {

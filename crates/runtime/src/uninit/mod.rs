@@ -14,7 +14,8 @@ use core::ops::Range;
 use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use memtether_abi::Origin;
 use memtether_abi::layout::{GRANULE, copies};
-use memtether_checker::{fences, heap::Slot};
+use memtether_checker::fences;
+use memtether_checker::heap::{self, Slot};
 use memtether_native::readable;
 use memtether_sys::{PAGE, program};
 
@@ -29,6 +30,9 @@ const MOST_ORIGINS: usize = 256;
 
 /// Stands in an odd byte's place for its unwritten bits, if only the program's word makes it unwritten.
 const DECLARED: u8 = 0;
+/// Filling commits memory that the program may never touch, so past this much heap only a block's start is followed.
+const LARGE_HEAP: usize = 1 << 30;
+const TRACKED_IN_A_LARGE_HEAP: usize = 1 << 20;
 
 static COPIES: AtomicUsize = AtomicUsize::new(0);
 
@@ -226,8 +230,10 @@ pub fn begin_block(slot: Slot, kept: usize, is_zeroed: bool) {
         unsafe { bits::make_block_unwritten(fresh.clone()) };
         return fences::move_to(slot, fresh.len());
     }
+    let is_costly = slot.size() > TRACKED_IN_A_LARGE_HEAP && heap::footprint() > LARGE_HEAP;
+    let tracked = if is_costly { TRACKED_IN_A_LARGE_HEAP } else { bits::MOST_TRACKED };
     // SAFETY: the block is this thread's alone as yet.
-    unsafe { bits::make_unwritten(fresh.start..fresh.end.min(slot.start() + bits::MOST_TRACKED).max(fresh.start)) };
+    unsafe { bits::make_unwritten(fresh.start..fresh.end.min(slot.start() + tracked).max(fresh.start)) };
 }
 
 /// The program says that these bytes count as unwritten. It may rely on their contents all the same, so they stay.
