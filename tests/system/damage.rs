@@ -47,3 +47,20 @@ fn under_run() {
 fn under_light() {
     survives("gcc", "memtether run --light");
 }
+
+/// Such a program may be refused or may crash, as it would natively. The loader itself must not.
+#[test]
+fn in_the_program_headers() {
+    const HEADERS: std::ops::Range<usize> = 16..64 + 13 * 56;
+    let shell = with_overflow();
+    shell.succeeds("gcc -w overflow.c -o whole; cp whole damaged");
+    let whole = fs::read(shell.succeeds("realpath whole").trim_end()).unwrap();
+    let mut random = fastrand::Rng::with_seed(1);
+    for round in 0..std::env::var("ROUNDS").map_or(100, |rounds| rounds.parse().unwrap()) {
+        let mut damaged = whole.clone();
+        (0..=round % 4).for_each(|_| damaged[random.usize(HEADERS)] = [0, 0xff, random.u8(..)][random.usize(..3)]);
+        shell.write("damaged", &damaged);
+        let (status, output) = shell.run("timeout 20 memtether run --tool=none ./damaged");
+        assert!(status != 124 && !output.contains("internal error"), "round {round} ended with {status}:\n{output}");
+    }
+}

@@ -64,6 +64,17 @@ mod tests {
     }
 
     #[test]
+    fn no_damaged_line_causes_a_panic() {
+        let mut random = fastrand::Rng::with_seed(1);
+        for _ in 0..20_000 {
+            let mut line = b"55d0-ffffffffffff55f0 r-xp 00002000 fe:00 1234  /a b".to_vec();
+            (0..3).for_each(|_| *random.choice(&mut line).unwrap() = random.choice(*b" -f0\xff").unwrap());
+            line.truncate(random.usize(..2 * line.len()));
+            assert!(parse(&line).is_none_or(|mapping| line.ends_with(mapping.name)));
+        }
+    }
+
+    #[test]
     fn the_stack_is_listed() {
         let local = 0u8;
         assert!(Maps::read().containing(&raw const local as usize).unwrap().writable);

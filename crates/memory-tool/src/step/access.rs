@@ -3,7 +3,7 @@
 use super::value_of;
 use crate::effects::{Access, Spot};
 use crate::hooks::{self, Strings};
-use crate::shadow::{self, FORBIDDEN, RETURN_ADDRESS, UNWRITTEN, WRITTEN};
+use crate::shadow::{self, FORBIDDEN, UNWRITTEN, WRITTEN};
 use crate::state::{Local, Value};
 use crate::{origins, report};
 use core::ops::Range;
@@ -95,7 +95,7 @@ impl Operand {
             if *shadow == FORBIDDEN && shadow::is_forbidden(address + offset) {
                 forbidden |= 1 << offset;
                 *shadow = WRITTEN;
-            } else if *shadow == RETURN_ADDRESS as u8 && shadow::holds_return_address(address + offset) {
+            } else if *shadow != WRITTEN && shadow::holds_return_address(address + offset) {
                 reaches_return_address |= self.bytes >> offset & 1 == 1;
                 *shadow = WRITTEN;
             }

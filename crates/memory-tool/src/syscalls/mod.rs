@@ -38,11 +38,13 @@ pub fn before(thread: &mut Thread, call: &SystemCall) {
     if thread.variant & GENERAL != 0 {
         let part = |register: Reg, size| Part { location: register as usize, offset: 0, size };
         for (index, (parameter, register)) in contract.parameters().zip(SystemCall::REGISTERS).enumerate() {
-            let (name, size) = (
-                contract.parameter_name(index),
-                if matches!(parameter.ty, Type::Int | Type::Unsigned) { 4 } else { 8 },
-            );
-            if !name.starts_with('_') {
+            let name = contract.parameter_name(index);
+            let size = if matches!(parameter.ty, Type::Int | Type::Unsigned) || call.number == linux::__NR_fcntl {
+                4
+            } else {
+                8
+            };
+            if !name.starts_with('_') || call.number == linux::__NR_fcntl && takes_argument(call.arguments[1] as u32) {
                 report::require_register(thread, place, contract.name(), (index, name), part(register, size));
             }
         }
@@ -52,6 +54,12 @@ pub fn before(thread: &mut Thread, call: &SystemCall) {
         require_polled(call.arguments[0], call.arguments[1], &mut checked);
     }
     contracts::before(contract, &call.arguments.map(|it| Argument::untyped(it as u64)), &mut checked);
+}
+
+/// Whether a command of `fcntl` is known to read the third argument.
+fn takes_argument(command: u32) -> bool {
+    let setters = [F_SETFD, F_SETFL, F_SETOWN, F_SETSIG, F_SETLEASE, F_SETPIPE_SZ, F_ADD_SEALS, F_NOTIFY];
+    [F_DUPFD, F_DUPFD_CLOEXEC].iter().chain(&setters).any(|&it| it == command)
 }
 
 /// The kernel reads each entry's descriptor, and its events unless that is negative.

@@ -287,3 +287,17 @@ impl<'a> Engine<'a> {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn any_format_is_read_without_a_panic() {
+        let mut random = fastrand::Rng::with_seed(1);
+        for _ in 0..50_000 {
+            let length = random.usize(..16);
+            let format: Vec<_> = (0..length).filter_map(|_| random.choice(*b"%%%-0999.*hl[^]ds\xff")).collect();
+            let parsed = super::parse(&format, b"-+ #0");
+            assert!(parsed.is_none_or(|(literal, directives)| literal as usize + 2 * directives.len() <= length));
+        }
+    }
+}
