@@ -13,7 +13,8 @@ static INDEXES: [Index; CLASSES] = [const { Index::new() }; CLASSES];
 /// All that a lookup needs of one class, in half a cache line.
 #[repr(C, align(32))]
 pub(super) struct Index {
-    start: AtomicUsize,
+    /// Negated, or the leak scan would take it for a pointer to the class's first block.
+    minus_start: AtomicUsize,
     reciprocal: AtomicU64,
     /// The groups lie above this address. Below it, each has the id that the class's first slot would have beside its own.
     tables: AtomicUsize,
@@ -24,7 +25,7 @@ pub(super) struct Index {
 impl Index {
     const fn new() -> Self {
         Self {
-            start: AtomicUsize::new(0),
+            minus_start: AtomicUsize::new(0),
             reciprocal: AtomicU64::new(0),
             tables: AtomicUsize::new(0),
             slots: AtomicU32::new(0),
@@ -45,7 +46,7 @@ impl Index {
     /// Lets lookups find the groups that a class has grown by. One thread at a time may.
     pub fn extend(class: Class, groups: &[Group]) {
         let (index, geometry) = (Self::of(class), &GEOMETRY[class.0]);
-        index.start.store(class.start_of(0), Relaxed);
+        index.minus_start.store(class.start_of(0).wrapping_neg(), Relaxed);
         index.reciprocal.store(geometry.reciprocal, Relaxed);
         index.tables.store(groups.as_ptr() as usize, Relaxed);
         index.group_shift.store(geometry.group_shift, Relaxed);
@@ -67,7 +68,7 @@ impl Index {
     fn find(address: usize) -> Option<(&'static Self, usize, usize)> {
         let index = INDEXES.get(class_at(address))?;
         let count = index.slots.load(Acquire) as usize;
-        let offset = address.wrapping_sub(index.start.load(Relaxed));
+        let offset = address.wrapping_add(index.minus_start.load(Relaxed));
         let slot = super::classes::divide(offset, index.reciprocal.load(Relaxed));
         (slot < count).then(|| (index, slot, slot >> index.group_shift.load(Relaxed)))
     }
