@@ -1,12 +1,17 @@
 //! The flags that shape the code which the pass receives.
 
 use super::arguments::Request;
-use super::checks::{Check, Checks};
+use super::checks::Check;
 
 /// Flags that the user's own can override.
-pub fn before_users_flags(checks: Checks) -> Vec<&'static str> {
+pub fn before_users_flags(request: &Request) -> Vec<&'static str> {
+    let checks = request.checks;
     // Without the second flag, clang marks no lifetimes at -O0.
     let mut flags = vec!["-g", "-Xclang", "-fsanitize-address-use-after-scope"];
+    // With DWARF 5, clang warns of the checksums in its own assembly.
+    if request.flags.iter().any(|flag| flag.to_string_lossy().trim_start_matches('-').starts_with("save-temps")) {
+        flags.push("-fdebug-default-version=4");
+    }
     if checks.contains(Check::Address) {
         flags.extend(AS_ADDRESS_SANITIZER);
     }

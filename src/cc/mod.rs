@@ -65,7 +65,7 @@ fn drive(mode: &str, arguments: Vec<OsString>) -> Result<ExitCode> {
         }
         // A compiler cache keys on the command line, and sees neither the environment nor what is in the plugin.
         before.push(format!("-D__MEMTETHER__=\"{} {}\"", request.checks, env!("PASS_DIGEST")).into());
-        before.extend(compile::before_users_flags(request.checks).into_iter().map(OsString::from));
+        before.extend(compile::before_users_flags(&request).into_iter().map(OsString::from));
         after.extend(compile::AFTER_USERS_FLAGS.iter().map(OsString::from));
         after.extend(compile::for_undefined_behavior(&request).into_iter().map(OsString::from));
         command.env("MEMTETHER_CHECKS", request.checks.to_string());
