@@ -52,6 +52,8 @@ CACHEGRIND = ("--tool=cachegrind", "--cache-sim=yes", "--branch-sim=yes", "--cac
 TUNABLES = (
     "glibc.cpu.hwcaps=-AVX512F,-AVX512VL,-AVX512BW,-AVX512DQ,-AVX512CD,-FSRM,-ERMS,-RTM",
     *(f"glibc.cpu.x86_{name}_threshold=0x10000000" for name in ("rep_movsb", "rep_stosb", "non_temporal")),
+    # Whether `mremap` must move a block depends on who places the mappings, so `malloc` keeps to one stretch.
+    "glibc.malloc.mmap_max=0:glibc.malloc.top_pad=0x10000000:glibc.malloc.trim_threshold=0x40000000",
 )
 SAME_CODE = (("GLIBC_TUNABLES", ":".join(TUNABLES)),)
 

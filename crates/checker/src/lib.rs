@@ -68,6 +68,11 @@ pub trait Engine: Sync {
         false
     }
 
+    /// The calling thread's registers, as far as the program may have a pointer only there. It must be on its own stack.
+    fn registers(&self) -> [usize; 16] {
+        memtether_sys::stack::callee_saved()
+    }
+
     /// Called before and after each sweep, which lets freed blocks be reused.
     fn around_sweep(&self) {}
 

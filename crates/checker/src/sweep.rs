@@ -54,7 +54,8 @@ fn publish(thread: &Thread, bytes: usize) {
     let sweeping = if freed < 2 * threshold { SWEEPING.try_lock() } else { Some(SWEEPING.lock()) };
     if sweeping.is_some() && FREED.load(Relaxed) >= THRESHOLD.load(Relaxed) {
         FREED.store(0, Relaxed);
-        stack::on_spare(sweep);
+        let registers = engine().registers();
+        stack::on_spare(|| sweep(&registers));
         HAS_SWEPT.store(true, Relaxed);
     }
 }
@@ -97,9 +98,10 @@ impl Marker {
     }
 }
 
-fn sweep() {
+fn sweep(registers: &[usize]) {
     engine().around_sweep();
     let mut marker = Marker { gathered: [0; _], count: 0, bytes_read: 0 };
+    marker.read_few(registers.as_ptr().expose_provenance(), registers.len());
     let is_read_whole = |class: Class, group: &Group| class.slot_size() <= READ_WHOLE && !group.has_had_guards();
     let mut scanner = Scanner::quick(|copy, range: Range<usize>| marker.read(copy, range.len()));
     scanner.roots(&[]);

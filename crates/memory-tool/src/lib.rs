@@ -117,6 +117,11 @@ impl checker::Engine for MemoryTool {
         memtether_sys::program::prefetch(start + layout::SHADOW);
     }
 
+    fn registers(&self) -> [usize; 16] {
+        // SAFETY: sweeps run on the program's threads, and the reference is brief.
+        *unsafe { memtether_translator::Thread::current() }.registers()
+    }
+
     fn around_sweep(&self) {
         origins::forget_freed();
     }

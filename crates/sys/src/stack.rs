@@ -18,6 +18,24 @@ pub fn on_spare<R>(work: impl FnOnce() -> R) -> R {
     result.expect("the work has run")
 }
 
+/// The registers that a caller may still need, followed by zeros. Any other of its values is on the stack by now.
+#[inline(always)]
+pub fn callee_saved() -> [usize; 16] {
+    let mut words = [0; 16];
+    // SAFETY: it writes five of the words.
+    unsafe {
+        core::arch::asm!(
+            "mov [rdi], rbx",
+            ".irp number, 12,13,14,15",
+            "mov [rdi + 8 * (\\number - 11)], r\\number",
+            ".endr",
+            in("rdi") words.as_mut_ptr(),
+            options(nostack, preserves_flags),
+        );
+    }
+    words
+}
+
 #[unsafe(naked)]
 unsafe extern "C" fn switch(call: &mut &mut dyn FnMut(), enter: extern "C" fn(&mut &mut dyn FnMut()), top: usize) {
     naked_asm!(

@@ -11,7 +11,7 @@ pub use reach::{Reaches, reach};
 use crate::cfg::Cfg;
 use crate::guards::{Conditions, Guards};
 use crate::pointers::{ends_dynamic_locals, lifetime_marker};
-use crate::runtime::Entry;
+use crate::runtime::{Entry, is_ours};
 use crate::uninit;
 use crate::unit::{Unit, after, after_allocas};
 use memtether_abi::layout::{descriptor, locals, thread};
@@ -72,9 +72,20 @@ fn is_exposed(unit: &Unit, storage: Value, size: u64) -> bool {
     reach(unit, storage).is_none_or(|reach| reach > size) && !only_marks_the_stack(unit, storage, size)
 }
 
+fn stores(instruction: Value, value: Value) -> bool {
+    instruction.opcode() == Opcode::Store && instruction.operand(0) == value
+}
+
 /// Programs take the address of a small local to measure their stack. That must stay on the real one.
 fn only_marks_the_stack(unit: &Unit, storage: Value, size: u64) -> bool {
-    let is_kept = |user: Value| user.opcode() == Opcode::Store && user.operand(0) == storage;
+    let is_followed = |variable: Value| {
+        let only_looks = |it: Value| {
+            matches!(it.opcode(), Opcode::PtrToInt | Opcode::ICmp | Opcode::Return) || it.callee().is_some_and(is_ours)
+        };
+        let goes_on = |load: Value| load.users().any(|it| !only_looks(it) && !stores(it, load));
+        variable.opcode() == Opcode::Alloca && variable.users().any(|it| it.opcode() == Opcode::Load && goes_on(it))
+    };
+    let is_kept = |user: Value| stores(user, storage) && !is_followed(user.operand(1));
     let is_idle = |user: Value| reach::reach_of_use(unit, storage, user) == Some(0);
     let is_measured = |user: Value| user.opcode() == Opcode::PtrToInt;
     let is_accessed = |user: Value| reach::reach_of_use(unit, storage, user).is_some_and(|reach| reach <= size);
