@@ -65,7 +65,13 @@ lua = Program(
 sqlite = Program(
     "sqlite",
     ("workloads/sqlite.c", f"{SQLITE}/sqlite3.c"),
-    Bug(f"{SQLITE}/sqlite3.c", "    elem = next_elem;", "    elem = elem->next; /* freed */", "use-after-free"),
+    Bug(
+        f"{SQLITE}/sqlite3.c",
+        "sqlite3_free(elem);\n    elem = next_elem;",
+        "sqlite3_free(elem);\n    elem = elem->next;",
+        "use-after-free",
+        at="elem = elem->next;",
+    ),
     SQLITE,
     ("-DSQLITE_OMIT_LOAD_EXTENSION",),
 )
