@@ -107,7 +107,9 @@ impl Payload {
         match self.source {
             Source::Checkout(path) => watched_files(self.name, path),
             Source::Built { cargo, rustc, artifact } => {
-                let target_directory = target_directory(out);
+                // One directory beside `debug` and `release`, so that check, clippy, test and release builds share it.
+                let target_directory =
+                    out.ancestors().nth(5).expect("OUT_DIR is in a target directory").join("payloads");
                 let built = target_directory.join(TARGET).join("payload").join(artifact);
                 let expand = |flag: &str| flag.replace("{artifact}", &built.to_string_lossy());
                 build(cargo, rustc.split_whitespace().map(expand), &target_directory);
@@ -117,15 +119,6 @@ impl Payload {
             }
         }
     }
-}
-
-/// One beside `debug` and `release`, so that check, clippy, test and release builds share it. But cargo takes the sources
-/// in its own home never to change, so two revisions from `cargo install --git` must not.
-fn target_directory(out: &Path) -> PathBuf {
-    let is_cargos_copy =
-        env::var("CARGO_HOME").is_ok_and(|home| Path::new(&variable("CARGO_MANIFEST_DIR")).starts_with(home));
-    let parent = if is_cargos_copy { out } else { out.ancestors().nth(5).expect("OUT_DIR is in a target directory") };
-    parent.join("payloads")
 }
 
 fn build(cargo: &str, rustc: impl Iterator<Item = String>, target_directory: &Path) {

@@ -17,7 +17,7 @@ pub const UNWRITTEN: u8 = 0xff;
 /// In the heap, or after a mapping: the byte is in no live block. Anywhere: the program has poisoned it.
 pub const FORBIDDEN: u8 = 0x5a;
 /// As the shadow of an aligned word: a call has put its return address there. A mask that repeats cannot make it.
-pub const RETURN_ADDRESS: u64 = 0x5b6d_3597;
+pub const RETURN_ADDRESS: u64 = 0x5d5b_5e5b;
 
 /// From this size, a shadow is mapped and not filled, so that it takes memory only where it comes to differ.
 const MAPPED: usize = 1 << 20;
