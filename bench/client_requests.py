@@ -3,7 +3,6 @@
 It compares the kind of each error and its innermost line in the program.
 """
 
-import argparse
 import re
 import shlex
 from collections import Counter
@@ -11,7 +10,7 @@ from pathlib import Path
 
 from columns import VALGRIND
 from valgrind_source import Test, source, tests
-from valgrind_suite import CLIENT_REQUEST, Error, errors_in, listed, run
+from valgrind_suite import CLIENT_REQUEST, Error, errors_in, listed, parse_arguments, run
 
 # The options of a test that change which errors there are.
 KEPT_OPTIONS = ("--leak-check=", "--show-", "--suppressions=", "--undef-value-errors=")
@@ -43,12 +42,8 @@ def judge(test: Test, memtether: str) -> str:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--memtether", type=Path, default=Path("target/release/memtether"))
-    parser.add_argument("pattern", nargs="?", default="", help="only the tests whose paths match")
-    options = parser.parse_args()
-    memtether = shlex.quote(str(options.memtether.resolve()))
-    wanted = (test for test in tests("memcheck") if re.search(options.pattern, test.name) and is_wanted(test))
+    memtether, pattern = parse_arguments(__doc__)
+    wanted = (test for test in tests("memcheck") if re.search(pattern, test.name) and is_wanted(test))
     print(dict(Counter(judge(test, memtether) for test in wanted)))
 
 

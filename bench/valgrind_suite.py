@@ -143,14 +143,19 @@ def judge(test: Test, memtether: str) -> str:
     return "differs" if found else "agrees"
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+def parse_arguments(description: str | None) -> tuple[str, str]:
+    """The executable, quoted for a shell, and the pattern that tests' paths must match."""
+    parser = argparse.ArgumentParser(description=description)
     parser.add_argument("--memtether", type=Path, default=Path("target/release/memtether"))
     parser.add_argument("pattern", nargs="?", default="", help="only the tests whose paths match")
     options = parser.parse_args()
-    memtether = shlex.quote(str(options.memtether.resolve()))
+    return shlex.quote(str(options.memtether.resolve())), options.pattern
+
+
+def main() -> None:
+    memtether, pattern = parse_arguments(__doc__)
     for tool in ("none", "memcheck"):
-        wanted = (test for test in tests(tool) if re.search(options.pattern, test.name))
+        wanted = (test for test in tests(tool) if re.search(pattern, test.name))
         print(tool, dict(Counter(judge(test, memtether) for test in wanted)), flush=True)
 
 
