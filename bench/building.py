@@ -4,23 +4,19 @@ import hashlib
 import json
 import os
 import re
-import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cache, cached_property
 from pathlib import Path
 
 from columns import MEMTETHER, Compiler
+from commands import Failure, capture
 from programs import CRATES, SHORTENINGS, Program
 
 WORKLOAD_DIRECTORY = Path(__file__).resolve().parent / "workloads"
 COMMON_FLAGS = ("-O2", "-g", "-w", "-pthread")
 # The data directory changes with each build of memtether. Objects depend only on the pass, which a -D names.
 DATA_DIRECTORY = re.compile(r"[^\"]*/\d+\.\d+\.\d+-[0-9a-f]{16}")
-
-
-class BenchError(Exception):
-    """A failure that needs no traceback."""
 
 
 @dataclass(frozen=True)
@@ -30,20 +26,13 @@ class Binary:
     bug_line: int | None
 
 
-def capture(command: list[str]) -> subprocess.CompletedProcess[str]:
-    done = subprocess.run(command, capture_output=True, text=True, cwd="/", check=False)
-    if done.returncode != 0:
-        raise BenchError(f"{' '.join(command)} failed:\n{done.stderr}")
-    return done
-
-
 def digest(*parts: object) -> str:
     return hashlib.sha256(repr(parts).encode()).hexdigest()[:12]
 
 
 def replace_once(text: str, old: str, new: str, file: Path) -> str:
     if text.count(old) != 1:
-        raise BenchError(f"`{old}` is not in {file} exactly once")
+        raise Failure(f"`{old}` is not in {file} exactly once")
     return text.replace(old, new)
 
 
@@ -90,7 +79,7 @@ class Builder:
         root, _, rest = pattern.partition("/")
         found = sorted(self.roots[root].glob(rest)) if rest else [self.roots[root]]
         if not found:
-            raise BenchError(f"there is no {pattern}")
+            raise Failure(f"there is no {pattern}")
         return [self.shorten(path) for path in found] if self.is_short and root == "workloads" else found
 
     def shorten(self, original: Path) -> Path:

@@ -4,42 +4,26 @@ import argparse
 import os
 import shlex
 import shutil
-import subprocess
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from statistics import median
-from typing import TypeVar
 
-from building import BenchError, Builder
+from building import Builder
 from columns import COLUMNS, NATIVE, Column
+from commands import ROOT, Failure, chooser, names, release_build, run_main
 from programs import WORKLOADS, Workload
 from running import Job, Outcome
 from start_up import print_start_up
 from tables import Results, print_results
-
-ROOT = Path(__file__).resolve().parent.parent
-Row = TypeVar("Row", Column, Workload)
-
-
-def chooser(table: Sequence[Row]) -> Callable[[str], list[Row]]:
-    def choose(names: str) -> list[Row]:
-        unknown = set(names.split(",")) - {row.name for row in table}
-        if unknown:
-            raise argparse.ArgumentTypeError(f"there is no {', '.join(sorted(unknown))}")
-        return [row for row in table if row.name in names.split(",")]
-
-    return choose
 
 
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="bench/run", description=__doc__)
     add = parser.add_argument
     usual = [column for column in COLUMNS if column.by_default]
-    add("-c", "--columns", type=chooser(COLUMNS), default=usual, help=f"of {','.join(c.name for c in COLUMNS)}")
-    add(
-        "-p", "--programs", type=chooser(WORKLOADS), default=WORKLOADS, help=f"of {','.join(w.name for w in WORKLOADS)}"
-    )
+    add("-c", "--columns", type=chooser(COLUMNS), default=usual, help=f"of {names(COLUMNS)}")
+    add("-p", "--programs", type=chooser(WORKLOADS), default=WORKLOADS, help=f"of {names(WORKLOADS)}")
     add("-n", "--rounds", type=int, default=3, help="runs of each, of which the median counts (default: 3)")
     add("-j", "--jobs", type=int, default=os.cpu_count(), help="parallel compilations")
     add("--cpu", action="store_true", help="report CPU time, which suffers less on a busy machine, not wall time")
@@ -52,11 +36,6 @@ def parse_arguments() -> argparse.Namespace:
     action("--planted", action="store_true", help="plant a bug in each program and check that it is reported")
     action("--start-up", action="store_true", help="time programs that do almost nothing, under `run` and Memcheck")
     return parser.parse_args()
-
-
-def release_build() -> Path:
-    subprocess.run(["cargo", "build", "--release", "--quiet", "--target-dir=target"], cwd=ROOT, check=True)
-    return ROOT / "target/release/memtether"
 
 
 def prepare(builder: Builder, workloads: Sequence[Workload], columns: Sequence[Column], with_bug: bool) -> list[Job]:
@@ -101,7 +80,7 @@ def check_planted(jobs: list[Job]) -> None:
         bug = job.workload.program.bug
         print(f"{'MISSED' if job in missed else 'caught'}  {job}: {bug.kind} at {bug.file}:{job.binary.bug_line}")
     if missed:
-        raise BenchError("a planted bug was missed by:\n" + "\n".join(shlex.join(job.command) for job in missed))
+        raise Failure("a planted bug was missed by:\n" + "\n".join(shlex.join(job.command) for job in missed))
 
 
 def progress(text: str) -> None:
@@ -112,7 +91,7 @@ def progress(text: str) -> None:
 def main() -> None:
     options = parse_arguments()
     if not shutil.which("time"):
-        raise BenchError("GNU time is missing; `scripts/install-packages bench` installs what the benchmark needs")
+        raise Failure("GNU time is missing; `scripts/install-packages bench` installs what the benchmark needs")
     needs_ours = any(column.is_ours for column in options.columns)
     memtether = options.memtether or (release_build() if needs_ours else Path())
     builder = Builder(options.cache.resolve(), memtether.resolve(), options.jobs, options.second_thread, options.short)
@@ -131,7 +110,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    try:
-        main()
-    except (BenchError, OSError, subprocess.CalledProcessError) as error:
-        sys.exit(f"bench: {error}")
+    run_main("bench", main)

@@ -7,16 +7,15 @@ import os
 import resource
 import shutil
 import subprocess
-import sys
 import tempfile
 import time
 from pathlib import Path
 from statistics import median
 from typing import Any
 
-from building import BenchError, Builder
+from building import Builder
 from columns import CLANG
-from main import ROOT, release_build
+from commands import ROOT, Failure, release_build, run_main
 from programs import LIBRARIES
 from tables import print_table
 
@@ -30,7 +29,7 @@ def seconds(command: list[str], statuses: tuple[int, ...] = (0,)) -> tuple[float
     done = subprocess.run(command, capture_output=True, text=True, errors="replace", check=False)
     wall, after = time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN)
     if done.returncode not in statuses:
-        raise BenchError(f"{' '.join(command)} ended with {done.returncode}:\n{done.stdout[-4000:]}{done.stderr}")
+        raise Failure(f"{' '.join(command)} ended with {done.returncode}:\n{done.stdout[-4000:]}{done.stderr}")
     return wall, after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
 
 
@@ -53,10 +52,10 @@ def measure_library(builder: Builder, name: str) -> list[str]:
 def measure_cases(memtether: Path) -> None:
     """Takes every fourth case. Only those that Eva finishes count, for both."""
     if not shutil.which("frama-c"):
-        raise BenchError("Frama-C is missing; `scripts/install-packages bench` installs it")
+        raise Failure("Frama-C is missing; `scripts/install-packages bench` installs it")
     pairs = []
     for case in sorted(ROOT.glob("tests/cases/prove/*/*.c"))[::4]:
-        with tempfile.NamedTemporaryFile("w", suffix=".c") as copy, contextlib.suppress(BenchError):
+        with tempfile.NamedTemporaryFile("w", suffix=".c") as copy, contextlib.suppress(Failure):
             # Frama-C would take the directives for annotations.
             print("#define BAD 0", case.read_text().replace("//@", "//"), sep="\n", file=copy, flush=True)
             eva = seconds(["timeout", "10", "frama-c", copy.name, "-eva"])[0]
@@ -83,7 +82,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    try:
-        main()
-    except (BenchError, OSError, subprocess.CalledProcessError) as error:
-        sys.exit(f"bench: {error}")
+    run_main("bench", main)

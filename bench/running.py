@@ -9,8 +9,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from building import BenchError, Binary
+from building import Binary
 from columns import Column
+from commands import Failure
 from programs import Workload
 
 
@@ -77,7 +78,7 @@ class Job:
         # A peer may add chatter of its own.
         same_output = outcome.stdout == native_stdout if self.column.is_ours else native_stdout in outcome.stdout
         if outcome.findings or outcome.status != 0 or not same_output:
-            raise BenchError(
+            raise Failure(
                 f"{self}: status {outcome.status}, {len(outcome.findings)} findings, "
                 f"{'native' if same_output else 'changed'} output\n{outcome.stderr[:4000]}"
             )

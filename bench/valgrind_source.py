@@ -9,9 +9,11 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
+import debian_source
+from commands import ROOT
+
 VERSION = "3.19.0"
-DEBIAN_RELEASE = "bookworm"
-DIRECTORY = Path(os.environ.get("VALGRIND_TESTS") or Path(__file__).parent.parent / "target/bench/valgrind").resolve()
+DIRECTORY = Path(os.environ.get("VALGRIND_TESTS") or ROOT / "target/bench/valgrind").resolve()
 PLATFORM_DIRECTORIES = (".", "linux", "amd64", "amd64-linux")
 # What tests' prerequisites run.
 HELPERS = (
@@ -29,26 +31,13 @@ def quietly(command: list[str], directory: Path) -> None:
     subprocess.run(command, cwd=directory, stdout=subprocess.DEVNULL, check=True)
 
 
-def download() -> None:
-    """From the mirror that apt uses, with an index of its own, so that apt's settings need no `deb-src` line."""
-    listing = ["apt-get", "indextargets", "--format", "$(REPO_URI)", "Origin: Debian", "Label: Debian"]
-    mirror = subprocess.check_output(listing, text=True).split()[0]
-    keys = "/usr/share/keyrings/debian-archive-keyring.gpg"
-    (DIRECTORY / "lists/partial").mkdir(parents=True, exist_ok=True)
-    (DIRECTORY / "sources.list").write_text(f"deb-src [signed-by={keys}] {mirror} {DEBIAN_RELEASE} main\n")
-    settings = {"Etc::SourceList": "sources.list", "Etc::SourceParts": "none", "State::Lists": "lists", "Cache": "."}
-    apt = ["apt-get", "-qq", *(f"-oDir::{name}={DIRECTORY / value}" for name, value in settings.items())]
-    quietly([*apt, "update"], DIRECTORY)
-    quietly([*apt, "source", "--download-only", f"valgrind=1:{VERSION}-1"], DIRECTORY)
-
-
 @cache
 def source() -> Path:
     """The unpacked and configured source, with the helpers that tests ask about the machine."""
     root, archive = DIRECTORY / f"valgrind-{VERSION}", DIRECTORY / f"valgrind_{VERSION}.orig.tar.bz2"
     if not (root / HELPERS[-1]).exists():
         if not archive.exists():
-            download()
+            debian_source.download("valgrind", VERSION, DIRECTORY)
         quietly(["tar", "-xf", str(archive)], DIRECTORY)
         quietly(["./configure", "--enable-only64bit", "--disable-dependency-tracking", "--without-mpicc"], root)
         for helper in map(root.joinpath, HELPERS):

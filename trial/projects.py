@@ -6,8 +6,6 @@ Tests that would look up a host's name are left out.
 
 from dataclasses import dataclass
 
-SUITE = "bookworm"
-
 
 @dataclass(frozen=True)
 class Project:
@@ -17,6 +15,10 @@ class Project:
     """Upstream's."""
     build: str
     test: str
+    planted_files: tuple[str, ...] = ()
+    """Where bugs are planted."""
+    planted_programs: tuple[str, ...] = ()
+    """The commands that look for them, quickest first."""
 
 
 def cmake(flags: str, targets: str = "all") -> str:
@@ -28,9 +30,11 @@ def each(programs: str) -> str:
 
 
 OPTIMISED = "-DCMAKE_BUILD_TYPE=RelWithDebInfo"
+# `teststr` follows a pointer that it never wrote, which is reported and is fatal.
 APR_TESTS = """atomic dir dso dup encode env escape file filecopy fileinfo flock fmt fnmatch getopt globalmutex hash
-    ipsub lock cond mmap names oc path pipe pools proc procmutex rand shm skiplist str strnatcmp table temp thread time
+    ipsub lock cond mmap names oc path pipe pools proc procmutex rand shm skiplist strnatcmp table temp thread time
     ud user vsn""".split()
+JANSSON_TESTS = "simple array object copy load dump dump_callback pack unpack sprintf chaos".split()
 FMT_TESTS = [f"{name}-test" for name in "chrono core format format-impl os printf ranges".split()]
 LEVELDB_TESTS = [f"{name}_test" for name in "arena c cache corruption env_posix log recovery skiplist table".split()]
 RE2_TESTS = [f"{name}_test" for name in "compile filtered_re2 parse re2 re2_arg search set simplify".split()]
@@ -39,8 +43,26 @@ PROJECTS = (
     Project(
         "apr",
         "1.7.2",
-        "./configure; make -j$JOBS; make -C test -j$JOBS",
-        "cd test; LD_LIBRARY_PATH=../.libs:.libs $RUN .libs/testall " + " ".join(f"test{name}" for name in APR_TESTS),
+        "./configure --disable-static; make -j$JOBS; make -C test -j$JOBS",
+        "cd test; $RUN ./testall " + " ".join(f"test{name}" for name in APR_TESTS),
+    ),
+    Project(
+        "expat",
+        "2.5.0",
+        # Debian's patches want a value for XML_DTD, which only their `configure` gives it.
+        f"""cd expat; cmake -B out -G Ninja {OPTIMISED} -DEXPAT_BUILD_DOCS=OFF
+        sed -i 's/define XML_DTD$/& 1/' out/expat_config.h; ninja -C out -j$JOBS runtests""",
+        each("expat/out/tests/runtests"),
+        ("expat/lib/xmlparse.c",),
+        ("expat/out/tests/runtests",),
+    ),
+    Project(
+        "jansson",
+        "2.14",
+        cmake(f"{OPTIMISED} -DJANSSON_BUILD_DOCS=OFF -DJANSSON_EXAMPLES=OFF"),
+        "$RUN ctest --test-dir out -j$JOBS",
+        ("src/*.c",),
+        tuple(f"out/bin/test_{name}" for name in JANSSON_TESTS),
     ),
     Project("libjpeg-turbo", "2.1.5", cmake(f"{OPTIMISED} -DENABLE_STATIC=OFF"), "$RUN ctest --test-dir out -j$JOBS"),
     Project(

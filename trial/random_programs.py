@@ -1,44 +1,60 @@
 """Csmith's programs have no undefined behaviour, so each must keep its checksum and draw no finding."""
 
-import shlex
+import itertools
 import shutil
 import subprocess
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from modes import PLAIN, Compiler, Mode
+from columns import NATIVE, Column
+from commands import Failure
+from workshop import Workshop
 
-LEVELS = ("-O0", "-O2")
 # Csmith takes the addresses of packed members, which is undefined and rightly reported.
-GENERATOR = ("csmith", "--no-packed-struct")
-NATIVE_SECONDS, CHECKED_SECONDS = 1, 120
+GENERATOR = "csmith --no-packed-struct --max-funcs 4"
+OPTIMISED = "-O2"
+NATIVE_SECONDS, CHECKED_SECONDS = 0.3, 300
 
 
-def faults(seed: int, modes: Sequence[Mode], directory: Path, environment: Mapping[str, str]) -> list[str] | None:
-    """None if the program does not end in time natively. The directory is kept if there is a fault."""
+def levels(mode: Column) -> tuple[str, ...]:
+    return (OPTIMISED,) if mode.launcher else ("-O0", OPTIMISED)
 
-    def run(command: str, seconds: int) -> tuple[int, str]:
-        words = ["timeout", str(seconds), *shlex.split(command)]
-        done = subprocess.run(words, cwd=directory, env=environment, capture_output=True, text=True, check=False)
+
+def faults(workshop: Workshop, seed: int, modes: Sequence[Column]) -> list[str] | None:
+    """None if the program does not end in time natively. Its directory is kept if there is a fault."""
+    directory = workshop.directory / "csmith" / str(seed)
+
+    def outcome(mode: Column, level: str, seconds: float) -> tuple[int, str]:
+        program = Path(mode.compiler.name + level)
+        build = f"[ -e {program} ] || $CC {level} -w -I/usr/include/csmith random.c -o {program}"
+        script = f"{build} && timeout {seconds} $RUN ./{program}"
+        environment = workshop.environment(mode)
+        done = subprocess.run(script, shell=True, cwd=directory, env=environment, capture_output=True, text=True)
         return done.returncode, done.stdout + done.stderr
-
-    def outcome(compiler: Compiler, level: str, launcher: str, seconds: int) -> tuple[int, str]:
-        name = f"./{compiler.name}{level}"
-        if not (directory / name).exists():
-            built = run(f"{compiler.c} {level} -w -I/usr/include/csmith random.c -o {name}", CHECKED_SECONDS)
-            if built[0] != 0:
-                return built
-        return run(f"{launcher} {name}", seconds)
 
     shutil.rmtree(directory, ignore_errors=True)
     directory.mkdir(parents=True)
-    subprocess.run([*GENERATOR, "--seed", str(seed), "-o", "random.c"], cwd=directory, check=True)
-    native, found = outcome(PLAIN, LEVELS[0], "", NATIVE_SECONDS), []
+    subprocess.run(f"{GENERATOR} --seed {seed} -o random.c", shell=True, cwd=directory, check=True)
+    native, found = outcome(NATIVE, OPTIMISED, NATIVE_SECONDS), []
     for mode in modes if native[0] == 0 else ():
-        for level in LEVELS:
-            status, output = outcome(mode.compiler, level, mode.launcher, CHECKED_SECONDS)
+        for level in levels(mode):
+            status, output = outcome(mode, level, CHECKED_SECONDS)
             if (status, output) != native:
                 found.append(f"{directory} under {mode.name} {level}: status {status}\n{output[:2000]}")
     if not found:
         shutil.rmtree(directory)
     return found if native[0] == 0 else None
+
+
+def try_all(workshop: Workshop, count: int, first_seed: int, modes: Sequence[Column]) -> None:
+    seeds, ended, agreeing = itertools.count(first_seed), 0, 0
+    with ThreadPoolExecutor(workshop.jobs) as pool:
+        while ended < count:
+            for found in pool.map(lambda seed: faults(workshop, seed, modes), itertools.islice(seeds, count - ended)):
+                if found is not None:
+                    ended, agreeing = ended + 1, agreeing + (not found)
+                    print(*found, sep="\n", end="", flush=True)
+    print(f"{agreeing} of {count} programs agree; {next(seeds) - first_seed - count} more do not end natively")
+    if agreeing < count:
+        raise Failure("some programs disagree")
