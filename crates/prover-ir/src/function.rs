@@ -277,12 +277,16 @@ impl<'a> Body<'_, 'a> {
             Some(kind) if !matches!(opcode, "select" | "extractvalue" | "atomicrmw" | "cmpxchg" | "va_arg") => kind,
             _ => Kind::Other(0),
         };
-        if PURE.split(' ').any(|pure| pure == opcode) {
+        // The index comes last, but for the debug location.
+        let last = cursor.tokens().take_while(|token| !token.starts_with('!')).filter(|&token| token != ",").last();
+        let is_subscript = opcode.ends_with("element") && last.is_some_and(|index| index.starts_with('%'));
+        if PURE.split(' ').any(|pure| pure == opcode) && !is_subscript {
             return Op::Compute { operands, kind };
         }
         let what = match opcode {
             _ if cursor.tokens().any(|token| token == "asm") => "inline assembly".into(),
             "load" | "store" | "atomicrmw" | "cmpxchg" | "fence" => "an atomic operation".into(),
+            _ if is_subscript => "a vector's subscript that is no constant".into(),
             "landingpad" => "a C++ exception".into(),
             _ => format!("the instruction `{opcode}`"),
         };

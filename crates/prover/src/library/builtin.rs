@@ -156,7 +156,7 @@ impl Engine<'_> {
             }
             _ => {
                 let value = match (word, kind) {
-                    ("ctlz" | "cttz" | "ctpop", &Integer(bits)) => {
+                    ("ctlz" | "cttz" | "ctpop", &Integer(bits)) if self.has_count(state, values, bits) => {
                         Value::integer(state.facts.any_in(Interval::new(0, bits.into()), Origin::Derived), bits)
                     }
                     _ => Value::any(kind, Sign::Unsigned, &state.facts),
@@ -170,6 +170,15 @@ impl Engine<'_> {
     /// An intrinsic's arguments are not marked as having to be written.
     fn require_all_written(&mut self, state: &mut State, values: &[Value]) -> bool {
         values.iter().all(|value| self.require_written(state, value, "is passed as an argument"))
+    }
+
+    /// Whether a count of bits is defined. Unless a second argument says so, that of a zero's zeros may be any number.
+    fn has_count(&self, state: &mut State, values: &[Value], bits: u8) -> bool {
+        let [value, is_undefined_for_zero] = values else { return true };
+        let number = self.integer(state, value, bits, Sign::Unsigned);
+        let mut facts = state.facts.clone();
+        let number = Machine { facts: &mut facts, bits, may_split: false }.read_roughly(&number, Sign::Unsigned);
+        is_undefined_for_zero.is_zero(&facts) || !facts.assume_equal(&number, &0.into())
     }
 
     fn allocate_or_fail(&mut self, state: &mut State, size: Option<Linear>, background: Background) -> Next {

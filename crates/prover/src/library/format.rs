@@ -4,6 +4,7 @@ use super::Call;
 use super::preconditions::Checking;
 use crate::engine::{Engine, Fork, Located};
 use crate::event::{Problem, Usage};
+use memtether_contracts::Effect;
 use memtether_prover_domains::{Interval, Linear, Machine, Origin, Sign};
 use memtether_prover_ir::{Kind, Tag};
 use memtether_prover_memory::{BlockId, Data, Element, Pointer, State, Value};
@@ -153,6 +154,8 @@ impl<'a> Engine<'a> {
                         None => self.check_string(state, &pointer),
                     };
                     let Some(length) = length else { return Ok(Checking::Fails) };
+                    let cut = limit.as_ref().filter(|limit| state.facts.proves_le(limit, &length));
+                    call.quoted.push((pointer, cut.cloned().unwrap_or(&length + 1)));
                     if width.is_none() && directive.precision == Count::Absent {
                         exact = exact + &length;
                         continue;
@@ -193,6 +196,16 @@ impl<'a> Engine<'a> {
         }
         call.printed = Some(exact + &state.facts.any_in(rest, Origin::Derived));
         Ok(Checking::Done)
+    }
+
+    /// A string that is printed over may lose its terminator before it is read.
+    pub(super) fn check_quoted(&mut self, state: &mut State, call: &Call) {
+        for rule in call.contract.rules().filter(|rule| matches!(rule.effect, Effect::Writes { .. })) {
+            let Some(room) = call.checked.get(rule.parameter).and_then(|one| one.reach.as_ref()) else { continue };
+            for (string, size) in &call.quoted {
+                self.check_disjoint(state, (&call.pointer(state, rule.parameter), room), (string, size));
+            }
+        }
     }
 
     fn printed_integer(

@@ -42,13 +42,24 @@ struct Call<'a> {
     /// What a `printf` format prints, or what a `scanf` format stores.
     printed: Option<Linear>,
     parsed: Vec<format::Destination>,
+    /// The strings that a `printf` format reads, each with its size.
+    quoted: Vec<(Rc<Pointer>, Linear)>,
     result: Option<Value>,
 }
 
 impl<'a> Call<'a> {
     fn new(contract: Contract<'a>, arguments: Vec<Value>, kinds: Vec<Kind>) -> Self {
         let checked = vec![Checked::default(); arguments.len()];
-        Self { contract, arguments, kinds, checked, printed: None, parsed: Vec::new(), result: None }
+        Self {
+            contract,
+            arguments,
+            kinds,
+            checked,
+            printed: None,
+            parsed: Vec::new(),
+            quoted: Vec::new(),
+            result: None,
+        }
     }
 
     fn pointer(&self, state: &State, index: usize) -> Rc<Pointer> {

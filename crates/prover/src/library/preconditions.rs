@@ -69,6 +69,7 @@ impl<'a> Engine<'a> {
                 }
             }
         }
+        self.check_quoted(state, &call);
         Ok(Some(call))
     }
 
