@@ -1,7 +1,7 @@
 //! A case, as its `//@` directives and `//~` comments describe it.
 
 use std::fs;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 
@@ -11,6 +11,7 @@ use crate::modes::{self, Mode, Scope};
 #[derive(Default)]
 pub struct Case {
     pub path: PathBuf,
+    pub variant: Option<String>,
     pub modes: Vec<&'static Mode>,
     pub levels: Vec<String>,
     /// Empty for the clang that the driver finds.
@@ -48,11 +49,23 @@ pub enum Form {
     Plugin,
 }
 
+fn variant_in(line: &str) -> Option<&str> {
+    line.strip_prefix("//@ variant:").map(str::trim)
+}
+
 impl Case {
-    pub fn read(path: PathBuf) -> Result<Self> {
-        let text = fs::read_to_string(&path)?;
+    /// A file is one case, or one for each variant that it names.
+    pub fn read(path: &Path) -> Result<Vec<Self>> {
+        let text = fs::read_to_string(path)?;
+        let mut names: Vec<_> = text.lines().filter_map(variant_in).map(Some).collect();
+        names.extend(names.is_empty().then_some(None));
+        names.into_iter().map(|name| Self::parse(path, &text, name)).collect()
+    }
+
+    fn parse(path: &Path, text: &str, variant: Option<&str>) -> Result<Self> {
         let mut case = Self {
-            path,
+            path: path.into(),
+            variant: variant.map(String::from),
             modes: vec![modes::named("cc")?],
             levels: vec!["-O0".into(), "-O2".into()],
             mentions_bad: text
@@ -60,8 +73,13 @@ impl Case {
                 .any(|word| word == "BAD"),
             ..Self::default()
         };
+        // A variant's lines go on to the next variant or blank line.
+        let mut owner = None;
         for (number, line) in (1..).zip(text.lines()) {
-            case.read_line(number, line).with_context(|| format!("{}:{number}", case.path.display()))?;
+            owner = variant_in(line).or(owner).filter(|_| !line.is_empty());
+            if variant_in(line).is_none() && (owner.is_none() || owner == variant) {
+                case.read_line(number, line).with_context(|| format!("{}:{number}", path.display()))?;
+            }
         }
         ensure!(!case.modes.is_empty() && !case.levels.is_empty(), "the case would never run");
         ensure!(case.expects_something() || !case.mentions_bad, "the case uses BAD but expects nothing of it");

@@ -20,7 +20,7 @@ use case::Case;
 
 fn main() -> ExitCode {
     let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/cases");
-    let trials = sources(&root).into_iter().flat_map(|path| trials(&root, path)).collect();
+    let trials = sources(&root).into_iter().flat_map(|path| trials(&root, &path)).collect();
     libtest_mimic::run(&Arguments::from_args(), trials).exit_code()
 }
 
@@ -33,15 +33,19 @@ fn sources(path: &Path) -> Vec<PathBuf> {
     found
 }
 
-/// One trial for each of the file's modes, named as in `cc/address/jump.c`.
-fn trials(root: &Path, path: PathBuf) -> Vec<Trial> {
-    let name = path.strip_prefix(root).unwrap_or(&path).display().to_string();
-    let case = match Case::read(path) {
-        Ok(case) => Arc::new(case),
-        Err(error) => return vec![Trial::test(name, move || Err(format!("{error:#}").into()))],
-    };
+fn trials(root: &Path, path: &Path) -> Vec<Trial> {
+    let file = path.strip_prefix(root).unwrap_or(path).display().to_string();
+    match Case::read(path) {
+        Ok(cases) => cases.into_iter().flat_map(|case| trials_of(Arc::new(case), &file)).collect(),
+        Err(error) => vec![Trial::test(file, move || Err(format!("{error:#}").into()))],
+    }
+}
+
+/// One trial for each of the case's modes, named as in `cc/address/jump.c` or `cc/toolchain/builds.c/static`.
+fn trials_of(case: Arc<Case>, file: &str) -> Vec<Trial> {
+    let variant = case.variant.as_ref().map(|name| format!("/{name}")).unwrap_or_default();
     let modes = case.modes.iter().filter(|mode| mode.is_built).map(|&mode| {
-        let name = format!("{}/{name}", mode.name);
+        let name = format!("{}/{file}{variant}", mode.name);
         let directory = Path::new(env!("CARGO_TARGET_TMPDIR")).join("cases").join(&name);
         let (case, can_run) = (case.clone(), case.machine_suffices());
         let check = if mode.name == "prove" { prove::check } else { run::check };
