@@ -39,6 +39,16 @@ pub(crate) fn lift_limit() -> [u64; 2] {
     limits
 }
 
+/// Under `setarch -L` the kernel loads the engine where the shadow belongs. Turns that off for the next `exec`, and
+/// returns whether it was on.
+pub(crate) fn leave_legacy_layout() -> bool {
+    const ADDR_COMPAT_LAYOUT: usize = 0x20_0000;
+    const ASK: usize = 0xffff_ffff;
+    // SAFETY: no memory is involved.
+    let personality = |new| unsafe { syscall(linux::__NR_personality, [new]) };
+    personality(ASK).is_ok_and(|old| old & ADDR_COMPAT_LAYOUT != 0 && personality(old & !ADDR_COMPAT_LAYOUT).is_ok())
+}
+
 pub(crate) fn reserve(with_shadow: bool) -> Result<(), Errno> {
     if Private::range().is_empty() {
         return Err(Errno(memtether_sys::errno::ENOMEM));

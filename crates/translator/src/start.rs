@@ -144,6 +144,10 @@ pub unsafe fn start(stack: *const usize, choose: fn(&Options) -> &'static dyn To
     match layout::reserve(tool.wants_shadow()).and_then(|()| syscalls::start_break()) {
         Ok(()) => {}
         Err(Errno(errno::ENOENT)) => process::fail(format_args!("`run` needs /proc to be mounted")),
+        Err(Errno(errno::EEXIST)) if layout::leave_legacy_layout() => refuse(launch, load::run_again(launch).into()),
+        Err(Errno(errno::EEXIST)) => {
+            process::fail(format_args!("the kernel has taken addresses that `run` needs; set vm.legacy_va_layout to 0"))
+        }
         Err(_) => no_address_space(),
     }
     world::start();

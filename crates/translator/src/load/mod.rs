@@ -111,6 +111,13 @@ pub(crate) fn run_natively(launch: &Launch) -> Errno {
     exec(launch.program, &launch.arguments, &kept.chain([options.as_c_str()]).collect::<Vec<_>>())
 }
 
+/// Starts the engine anew for the same program.
+pub(crate) fn run_again(launch: &Launch) -> Errno {
+    let added: Vec<_> = launch.variables(launch.program).collect();
+    let environment = launch.environment.iter().copied().chain(added.iter().map(CString::as_c_str));
+    exec(launch.engine, &launch.arguments, &environment.collect::<Vec<_>>())
+}
+
 fn exec(path: &CStr, arguments: &[&CStr], environment: &[&CStr]) -> Errno {
     let list = |strings: &[&CStr]| strings.iter().map(|it| it.as_ptr() as usize).chain([0]).collect::<Vec<_>>();
     let (arguments, environment) = (list(arguments), list(environment));
