@@ -23,6 +23,8 @@ fn findings_merge_across_files_and_moved_lines() {
         .fails("memtether report --format json out > all.json || memtether report - out < all.json", &["seen 4 times"]);
     assert_eq!(shell.succeeds("mkdir clean; memtether report clean"), "memtether: no findings\n");
     assert_eq!(shell.run("memtether report missing").0, 2);
+    shell.fails("memtether report --format=html -o ./all.json all.json", &["names an input"]);
+    shell.fails("memtether report --format=json -o all.json all.json out || memtether report all.json", &["4 times"]);
 }
 
 #[test]

@@ -6,7 +6,7 @@ use memtether_contracts::{File, Table};
 use memtether_finding::{Blame, Finding, Frame, Kind};
 use object::{Object, ObjectSymbol, ReadCache};
 
-use crate::frames::{base_name, is_c_library};
+use crate::frames::{base_name, is_c_library, is_shared_library};
 
 /// A call from one module into a library.
 pub struct Entry<'a> {
@@ -16,7 +16,7 @@ pub struct Entry<'a> {
 }
 
 fn is_library(frame: &Frame) -> bool {
-    base_name(&frame.module).contains(".so")
+    is_shared_library(&frame.module)
 }
 
 /// The calls into libraries that are in progress, innermost first, back to the program's own code.
@@ -82,5 +82,15 @@ impl Judge {
             object::File::parse(&contents)
                 .is_ok_and(|file| file.dynamic_symbols().any(|it| it.name().is_ok_and(is_ours)))
         })
+    }
+}
+
+#[test]
+fn a_program_is_no_library_whatever_its_name() {
+    for (module, blame) in [("/a/test.solver", None), ("/a/libtest.so.1", Some(Blame::Library))] {
+        let stack = [module, "/lib/libc.so.6"].map(|module| Frame { module: module.into(), ..Frame::default() });
+        let mut finding = Finding::new(Kind::OutOfBounds, "", stack.into());
+        Judge::default().assign(&mut finding);
+        assert_eq!(finding.blame, blame, "{module}");
     }
 }

@@ -7,6 +7,8 @@ use std::ops::Range;
 
 use memtether_finding::Frame;
 
+use crate::source::LONGEST_LINE;
+
 /// Which part of the code at a location is wanted.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Role {
@@ -38,6 +40,8 @@ const STATEMENTS: &[&str] = &["return", "delete", "new", "throw", "goto", "else"
 
 /// The bytes of `frame.source` that its column means.
 pub fn span(frame: &Frame, role: Role) -> Option<Range<usize>> {
+    // A stored finding may quote any line, and the search takes quadratic time.
+    (frame.source.len() <= LONGEST_LINE).then_some(())?;
     let line = Line::new(&frame.source);
     let point = (frame.column as usize).checked_sub(1)?;
     let (first, last) = line.around(line.tokens.iter().position(|token| token.contains(&point))?, role);
@@ -374,6 +378,11 @@ mod tests {
     fn pointers_are_named_only_when_certain() {
         let found = ["a->b->c.d", "*p", "p[i]", "a->b[i]", "*p->q", "p[i][j]"].map(pointer);
         assert_eq!(found, [Some("a->b"), Some("p"), Some("p"), None, None, None]);
+    }
+
+    #[test]
+    fn a_vast_line_is_not_searched() {
+        assert_eq!(span(&frame(&format!("p{}@++", "++".repeat(200_000))), Role::Object), None);
     }
 
     #[test]

@@ -24,6 +24,11 @@ pub fn base_name(path: &str) -> &str {
     path.rsplit('/').next().unwrap_or(path)
 }
 
+/// `libz.so` or `libz.so.1`, but not a program such as `test.solver`.
+pub fn is_shared_library(module: &str) -> bool {
+    base_name(module).split('.').skip(1).any(|part| part == "so")
+}
+
 pub fn is_c_library(module: &str) -> bool {
     C_LIBRARY.iter().any(|name| base_name(module).starts_with(name))
 }
@@ -31,7 +36,7 @@ pub fn is_c_library(module: &str) -> bool {
 /// Whether a frame is in a system header or library, which the user can read but not mend.
 pub fn is_system(module: &str, file: &str) -> bool {
     is_c_library(module)
-        || (SYSTEM_LIBRARIES.iter().any(|prefix| module.starts_with(prefix)) && base_name(module).contains(".so"))
+        || (SYSTEM_LIBRARIES.iter().any(|prefix| module.starts_with(prefix)) && is_shared_library(module))
         || SYSTEM_HEADERS.iter().any(|prefix| file.starts_with(prefix))
         || COMPILER_HEADERS.iter().any(|part| file.contains(part))
 }

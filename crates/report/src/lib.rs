@@ -16,6 +16,7 @@ mod heap_profile;
 mod merge;
 mod output;
 mod pages;
+mod pattern;
 mod prose;
 mod reporter;
 mod source;
@@ -27,6 +28,7 @@ mod valgrind;
 mod words;
 
 pub use merge::report_main;
+pub use pattern::literal as literal_pattern;
 pub use reporter::{reporter_main, serve};
 pub use source::attach_source;
 pub use symbols::Symbolizer;

@@ -8,6 +8,7 @@ use memtether_options::Options;
 use serde::Serialize;
 
 use crate::events::Event;
+use crate::pattern::{expand, is_per_process};
 use crate::suppress;
 use crate::tally::Tally;
 use crate::text::{Style, render_text};
@@ -64,7 +65,7 @@ impl Output {
     pub fn profile(&mut self, options: &Options, usual_name: &str, contents: &str, table: &str) {
         let pattern = options.out_file.as_deref().unwrap_or(usual_name);
         let is_first = options.family.as_ref().is_none_or(|family| family.starts_with(&format!("{}:", self.pid)));
-        if is_first || pattern.contains("%p") {
+        if is_first || is_per_process(pattern) {
             let path = expand(pattern, self.pid, &self.style.directory);
             let written = path.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| fs::write(&path, contents));
             self.send(Event::Table(match written {
@@ -80,26 +81,6 @@ impl Output {
             self.log.write(&tally.summary(&self.style));
         }
     }
-}
-
-/// A path from the options, with `%p` as the process id, `%q{NAME}` as a variable's value and `%%` as `%`.
-pub fn expand(pattern: &str, pid: u32, directory: &Path) -> PathBuf {
-    let mut path = String::new();
-    let mut rest = pattern;
-    while let Some((plain, after)) = rest.split_once('%') {
-        path += plain;
-        rest = if let Some(after) = after.strip_prefix('p') {
-            path += &pid.to_string();
-            after
-        } else if let Some((name, after)) = after.strip_prefix("q{").and_then(|quoted| quoted.split_once('}')) {
-            path += &std::env::var(name).unwrap_or_default();
-            after
-        } else {
-            path += "%";
-            after.strip_prefix('%').unwrap_or(after)
-        };
-    }
-    directory.join(path + rest)
 }
 
 /// There is nowhere left to complain if this fails, and the program must go on.

@@ -8,7 +8,7 @@ use memtether_finding::{Finding, Frame};
 use crate::frames;
 
 /// Longer lines are generated code, which would swell every stored finding and help nobody.
-const LONGEST_LINE: usize = 1000;
+pub const LONGEST_LINE: usize = 1000;
 
 /// Stores the text of the quoted lines in a finding, so that it can be drawn where the files are not.
 pub fn attach_source(finding: &mut Finding) {

@@ -68,7 +68,7 @@ impl Drop for File {
     }
 }
 
-fn write_all(descriptor: usize, mut bytes: &[u8]) -> Result<(), Errno> {
+pub fn write_all(descriptor: usize, mut bytes: &[u8]) -> Result<(), Errno> {
     while !bytes.is_empty() {
         // SAFETY: the kernel reads within the slice.
         let count =

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 use std::ffi::{OsStr, OsString};
-use std::fs::File;
+use std::fs::{self, File};
 use std::io::{self, BufWriter, IsTerminal, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
@@ -72,7 +72,16 @@ impl Arguments {
             }
         }
         ensure!(!arguments.inputs.is_empty(), "name a file or directory of findings; see `memtether report --help`");
+        ensure!(!arguments.would_lose_an_input(), "`--output` names an input, which the report would replace");
         Ok(Some(arguments))
+    }
+
+    /// Merged findings may take the place of findings, as when a baseline is renewed.
+    fn would_lose_an_input(&self) -> bool {
+        let Some(Ok(output)) = self.output.as_ref().map(fs::canonicalize) else { return false };
+        let is_json = self.format.is_some_and(|(name, _)| name == "json");
+        let findings = self.inputs.iter().chain(&self.baselines).filter(|_| !is_json);
+        output.is_file() && findings.chain(&self.suppressions).flat_map(fs::canonicalize).any(|input| input == output)
     }
 
     fn set(&mut self, flag: &str, value: Option<OsString>) -> Result<()> {

@@ -50,12 +50,11 @@ impl Rule {
         let code = line.split(" #").next().and_then(|code| code.split("\t#").next()).unwrap_or(line);
         // Apostrophes in a comment are no quotes, but a ` #` between quotes is no comment.
         let words = memtether_options::split(code).or_else(|_| memtether_options::split(line));
-        words
-            .map_err(|error| error.to_string())?
-            .iter()
-            .map(|word| Condition::parse(word))
-            .collect::<Result<_, _>>()
-            .map(Self)
+        let words = words.map_err(|error| error.to_string())?;
+        if words.is_empty() {
+            return Err("this line has no condition, and would hide every finding".into());
+        }
+        words.iter().map(|word| Condition::parse(word)).collect::<Result<_, _>>().map(Self)
     }
 
     fn of_sanitizer(word: &str, pattern: &str) -> Result<Self, String> {

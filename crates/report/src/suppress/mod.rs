@@ -64,8 +64,10 @@ impl Suppressions {
     /// The name of a suppression that hides the finding.
     pub fn matching(&self, finding: &Finding, recorded_depth: usize) -> Option<&str> {
         let by_line = self.lines.iter().find(|(_, rule)| rule.matches(finding)).map(|(name, _)| name);
-        let by_block =
-            || self.blocks.iter().find(|(_, rule)| rule.matches(finding, recorded_depth)).map(|(name, _)| name);
+        let by_block = || {
+            let subject = valgrind::Subject::new(finding, recorded_depth);
+            self.blocks.iter().find(|(_, rule)| rule.matches(&subject)).map(|(name, _)| name)
+        };
         by_line.or_else(by_block).map(String::as_str)
     }
 }

@@ -106,6 +106,18 @@ fn valgrinds_blocks() {
 }
 
 #[test]
+fn a_library_is_also_known_by_the_name_that_its_link_leads_to() {
+    let directory = tempfile::tempdir().unwrap();
+    let link = directory.path().join("libz.so.1");
+    std::fs::write(link.with_added_extension("3"), "").unwrap();
+    std::os::unix::fs::symlink("libz.so.1.3", &link).unwrap();
+    let mut finding = read();
+    finding.stack[0].module = link.to_str().unwrap().into();
+    assert!(hides(&(block("Memcheck:Addr4 obj:*.so.2") + &block("Memcheck:Addr4 obj:*.so.1.3")), &finding));
+    assert!(!hides(&block("Memcheck:Addr4 fun:inflate obj:*.so.1.3"), &finding));
+}
+
+#[test]
 fn frames_beyond_a_cut_stack_are_forgiven_only_after_an_exact_match() {
     let finding = leak("malloc", LeakClass::Definite);
     let hides_at = |lines, depth| parse(&block(lines)).unwrap().matching(&finding, depth).is_some();
@@ -131,6 +143,7 @@ fn a_mistake_names_its_line() {
         ("\nfuntion=f".into(), 2, "did you mean `function`"),
         ("kind = leak".into(), 1, "no spaces around `=`"),
         ("file='a b".into(), 1, "never closed"),
+        ("\"\"".into(), 1, "would hide every finding"),
         ("odr:Foo".into(), 1, "unknown suppression `odr:`"),
         ("leak:".into(), 1, "needs a function"),
         ("\n{\nname\nMemcheck:Leak\nfun:f\n".into(), 2, "has no `}`"),

@@ -1,6 +1,5 @@
 //! How text looks where it is going.
 
-use std::io::IsTerminal;
 use std::path::{Path, PathBuf};
 
 use memtether_options::Color;
@@ -27,10 +26,6 @@ impl Ink {
 }
 
 impl Style {
-    pub fn for_stderr() -> Self {
-        Self::new(Color::Auto, std::io::stderr().is_terminal())
-    }
-
     pub fn new(color: Color, on_terminal: bool) -> Self {
         let variable = |name| std::env::var_os(name).unwrap_or_default();
         let color = match color {

@@ -34,10 +34,7 @@ impl Tool {
     }
 }
 
-#[derive(Clone, Default, PartialEq, Eq)]
 pub enum Destination {
-    #[default]
-    Stderr,
     Descriptor(u32),
     File(String),
     Socket(String),
@@ -224,7 +221,7 @@ impl Settings {
             version: false,
             quiet: false,
             list_suppressions: false,
-            log: Destination::Stderr,
+            log: Destination::Descriptor(2),
             xml: false,
             xml_destination: None,
             xml_comment: None,

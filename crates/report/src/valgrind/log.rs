@@ -7,15 +7,17 @@ use std::net::TcpStream;
 use std::path::Path;
 use std::time::Instant;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use memtether_finding::{Finding, Frame, Kind};
+use memtether_sys::file;
 use nix::sys::signal::Signal;
 
 use super::error::Error;
 use super::flags::{Destination, LeakCheck, Settings};
 use super::leaks::{LEAK_KINDS, LeakKind};
 use super::{text, xml};
-use crate::output::{expand, to_stderr};
+use crate::output::to_stderr;
+use crate::pattern::{expand, is_per_process};
 use crate::words::{grouped, printable};
 
 /// Where Valgrind's listener waits.
@@ -38,14 +40,26 @@ pub struct Log<'a> {
     suppressed_leaks: (u64, u64),
 }
 
+/// A descriptor of the caller's. Opening it again by name would fail for a socket, or for another user's pipe.
+struct Inherited(u32);
+
+impl Write for Inherited {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        file::write_all(self.0 as usize, bytes).map_err(|error| io::Error::from_raw_os_error(error.0.cast_signed()))?;
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
 impl Destination {
     fn open(&self, pid: u32) -> Result<Box<dyn Write>> {
         Ok(match self {
-            Self::Descriptor(1) => Box::new(io::stdout()),
-            Self::Stderr | Self::Descriptor(2) => Box::new(io::stderr()),
-            Self::Descriptor(number) => {
-                let file = File::options().append(true).open(format!("/proc/self/fd/{number}"));
-                Box::new(file.with_context(|| format!("cannot write to descriptor {number}"))?)
+            &Self::Descriptor(number) => {
+                ensure!(file::identity(number.cast_signed()).is_some(), "descriptor {number} is not open");
+                Box::new(Inherited(number))
             }
             Self::File(pattern) => {
                 let path = expand(pattern, pid, Path::new(""));
@@ -71,7 +85,7 @@ impl<'a> Log<'a> {
     /// Whether each process has a log of its own.
     pub fn is_per_process(settings: &Settings) -> bool {
         let destination = settings.xml_destination.as_ref().filter(|_| settings.xml).unwrap_or(&settings.log);
-        matches!(destination, Destination::File(pattern) if pattern.contains("%p"))
+        matches!(destination, Destination::File(pattern) if is_per_process(pattern))
     }
 
     pub fn open(settings: &'a Settings, pid: u32, parent: u32) -> Result<Self> {
@@ -114,6 +128,9 @@ impl<'a> Log<'a> {
     }
 
     pub fn suppressed(&mut self, finding: &Finding, suppression: String) {
+        if self.settings.unwanted_kinds().any(|kind| kind == finding.kind) {
+            return;
+        }
         if let Some(leak) = finding.leak.as_ref().filter(|_| LeakKind::of(finding) != LeakKind::Indirect) {
             self.suppressed_leaks.0 += leak.bytes + leak.indirect_bytes;
             self.suppressed_leaks.1 += leak.blocks + leak.indirect_blocks;
@@ -126,11 +143,8 @@ impl<'a> Log<'a> {
             Kind::Leak if finding.leak.is_none() => {
                 self.say(finding.pid, &text::error(&Error::of(&finding, (0, 0)), self.settings))
             }
-            Kind::LockOrder if !self.settings.lock_orders => {}
             Kind::Leak if self.settings.leak_check != LeakCheck::No => self.leaks.push(finding),
             Kind::Leak => {}
-            Kind::Uninitialized if !self.settings.undefined_values => {}
-            Kind::MismatchedFree if !self.settings.mismatched_frees => {}
             _ => {
                 self.errors.push(self.written);
                 self.write(&finding, (0, 0));
@@ -185,7 +199,8 @@ impl<'a> Log<'a> {
         if let Some(out) = &mut self.xml {
             send(out, &xml::closing(&self.errors, self.suppressed.iter()));
         } else if settings.has_summaries() {
-            self.say(self.pid, &(self.leak_summary(&leaks, signal.is_none()) + &self.error_summary()));
+            let was_stopped = signal.is_some() || settings.exit_on_first_error && !self.errors.is_empty();
+            self.say(self.pid, &(self.leak_summary(&leaks, !was_stopped) + &self.error_summary()));
         }
     }
 

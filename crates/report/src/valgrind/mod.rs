@@ -21,10 +21,12 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
+use memtether_finding::Kind;
 use nix::sys::signal::Signal;
 
 use crate::events::Event;
-use crate::output::{expand, to_stderr};
+use crate::output::to_stderr;
+use crate::pattern::{expand, literal};
 use flags::{LeakCheck, Settings};
 use leaks::LeakKind;
 use log::Log;
@@ -101,6 +103,16 @@ impl Settings {
         !self.xml && (!self.quiet || self.list_suppressions) && self.tool.finds_errors()
     }
 
+    /// `run` suppresses them, so that they do not stop the program either.
+    fn unwanted_kinds(&self) -> impl Iterator<Item = Kind> {
+        let kinds = [
+            (Kind::Uninitialized, self.undefined_values),
+            (Kind::MismatchedFree, self.mismatched_frees),
+            (Kind::LockOrder, self.lock_orders),
+        ];
+        kinds.into_iter().filter(|(_, is_wanted)| !is_wanted).map(|(kind, _)| kind)
+    }
+
     /// No more than the log will tell of, since a large program's reachable blocks take a while to symbolise.
     fn wanted_leaks(&self) -> &'static str {
         let is_wanted =
@@ -132,6 +144,7 @@ impl Settings {
             format!("--trace-children={}", self.trace_children),
         ];
         flags.extend(self.tool.is_profiler().then(|| format!("--out-file={}", self.profile_path())));
+        flags.extend(self.unwanted_kinds().map(|kind| format!("--suppress=kind={kind}")));
         flags.extend(self.passed.iter().cloned());
         flags.extend(self.suppressions.iter().map(|path| format!("--suppressions={path}")));
         flags.into_iter().chain(["--".into()]).map(OsString::from).chain(self.command.iter().cloned()).collect()
@@ -139,5 +152,5 @@ impl Settings {
 }
 
 fn as_pattern(path: &Path) -> String {
-    path.display().to_string().replace('%', "%%")
+    literal(&path.to_string_lossy())
 }

@@ -1,5 +1,6 @@
 //! Valgrind's suppressions: a name, a tool and kind, and the innermost frames of a stack.
 
+use std::cell::OnceCell;
 use std::fmt;
 
 use memtether_finding::raw::{Access, Use};
@@ -48,6 +49,25 @@ enum Pattern {
     AnyFrames,
 }
 
+/// A finding as Valgrind would see it, which is worked out once for all the rules.
+pub struct Subject<'a> {
+    finding: &'a Finding,
+    replaced: Vec<Frame>,
+    /// A leak's stack is cut at the recorded depth. As in Valgrind, the frames named beyond that are not asked for.
+    is_cut: bool,
+    /// For each frame, once it is needed, its module's path with links resolved.
+    real_modules: Vec<OnceCell<Option<String>>>,
+}
+
+impl<'a> Subject<'a> {
+    pub fn new(finding: &'a Finding, recorded_depth: usize) -> Self {
+        let replaced = replaced_frames(finding);
+        let depth = finding.stack.iter().filter(|frame| !frame.inlined).count();
+        let real_modules = vec![OnceCell::new(); replaced.len() + finding.stack.len()];
+        Self { finding, replaced, is_cut: finding.kind == Kind::Leak && depth >= recorded_depth, real_modules }
+    }
+}
+
 impl Rule {
     /// Reads what follows the `{` on line `opened`, and returns it with its name.
     pub fn parse<'a>(
@@ -74,18 +94,15 @@ impl Rule {
         if frames.is_empty() { Err(incomplete()) } else { Ok((name, Self { error, frames })) }
     }
 
-    /// A leak's stack is cut at `recorded_depth`. As in Valgrind, the frames named beyond that are not asked for.
-    pub fn matches(&self, finding: &Finding, recorded_depth: usize) -> bool {
-        if !self.error.matches(finding) {
+    pub fn matches(&self, subject: &Subject<'_>) -> bool {
+        if !self.error.matches(subject.finding) {
             return false;
         }
-        let replaced = replaced_frames(finding);
-        let stack: Vec<_> = replaced.iter().chain(&finding.stack).collect();
+        let stack: Vec<_> = subject.replaced.iter().chain(&subject.finding.stack).collect();
         // `reached[n]`: the patterns so far can account for exactly `n` frames.
         let mut reached = vec![false; stack.len() + 1];
         reached[0] = true;
-        let mut is_cut =
-            finding.kind == Kind::Leak && finding.stack.iter().filter(|frame| !frame.inlined).count() >= recorded_depth;
+        let mut is_cut = subject.is_cut;
         for pattern in &self.frames {
             if is_cut && reached[stack.len()] {
                 return true;
@@ -97,7 +114,7 @@ impl Rule {
             }
             if !matches!(pattern, Pattern::AnyFrames) {
                 for (index, frame) in stack.iter().enumerate().rev() {
-                    reached[index + 1] = reached[index] && pattern.matches(frame);
+                    reached[index + 1] = reached[index] && pattern.matches(frame, &subject.real_modules[index]);
                 }
                 reached[0] = false;
             }
@@ -278,7 +295,7 @@ impl Pattern {
         }
     }
 
-    fn matches(&self, frame: &Frame) -> bool {
+    fn matches(&self, frame: &Frame, real_module: &OnceCell<Option<String>>) -> bool {
         match self {
             Self::AnyFrames => true,
             Self::Function(pattern) if pattern == "(below main)" => frame.function.starts_with("__libc_start_"),
@@ -293,9 +310,9 @@ impl Pattern {
             }
             // The loader has a library's name as it was asked for, and Valgrind has it with links resolved.
             Self::Object(pattern) => {
+                let resolve = || Some(std::fs::canonicalize(&frame.module).ok()?.to_string_lossy().into_owned());
                 glob::matches(pattern, &frame.module)
-                    || std::fs::canonicalize(&frame.module)
-                        .is_ok_and(|real| glob::matches(pattern, &real.to_string_lossy()))
+                    || real_module.get_or_init(resolve).as_ref().is_some_and(|real| glob::matches(pattern, real))
             }
             Self::Source(pattern, line) => {
                 glob::matches(pattern, base_name(&frame.file)) && line.is_none_or(|line| line == frame.line)
