@@ -4,11 +4,13 @@ use std::ffi::OsStr;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::ops::RangeInclusive;
 use std::os::unix::fs::MetadataExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::Command;
 use std::{env, fmt, fs};
 
 use anyhow::{Context, Result, ensure};
+
+use crate::environment::{find_program, is_executable};
 
 const VARIABLE: &str = "MEMTETHER_CLANG";
 const VERSIONS: RangeInclusive<u32> = 19..=22;
@@ -68,14 +70,9 @@ fn install_advice() -> String {
     format!("install the packages clang-{newest} and llvm-{newest}-dev (or those of any version from {oldest})")
 }
 
-/// Resolves a command's name as the shell does.
+/// The path is absolute, since clang is also started in other directories.
 fn executable(name: &OsStr) -> Option<PathBuf> {
-    let runs = |path: &PathBuf| fs::metadata(path).is_ok_and(|file| file.is_file() && file.mode() & 0o111 != 0);
-    if Path::new(name).components().count() > 1 {
-        return std::path::absolute(name).ok().filter(runs);
-    }
-    let search_path = env::var_os("PATH").unwrap_or_else(|| "/usr/bin:/bin".into());
-    env::split_paths(&search_path).map(|directory| directory.join(name)).find(runs)
+    std::path::absolute(find_program(name)?).ok().filter(|path| is_executable(path))
 }
 
 /// Runs a command of our own. What it says is shown only if it fails, since builds probe a compiler by its output.

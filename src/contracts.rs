@@ -1,11 +1,10 @@
 //! `memtether contracts`: the built-in table, and tools for writing one's own contracts.
 
 use anyhow::{Context, Result, bail};
-use memtether_contracts::{BUILT_IN, File, Table};
+use memtether_contracts::{BUILT_IN, Error, File, Table};
 use memtether_headers::Compiler;
 use std::ffi::{OsStr, OsString};
-use std::io::{self, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::{env, fs};
 
@@ -25,38 +24,49 @@ Actions:
 pub fn main(arguments: Vec<OsString>) -> Result<ExitCode> {
     let mut parts = arguments.splitn(2, |argument| argument == "--");
     let Some((action, operands)) = parts.next().and_then(<[_]>::split_first) else { bail!("no action\n\n{HELP}") };
-    let program = env::var_os("CC").filter(|program| !program.is_empty()).unwrap_or("cc".into());
-    let compiler = Compiler { program, arguments: parts.next().unwrap_or_default().to_vec() };
+    let flags = parts.next().unwrap_or_default();
     let action = action.to_string_lossy();
     let text = match (&*action, operands) {
         ("--help" | "-h", _) => HELP.into(),
         ("--list", []) => list()?,
         ("--show", [_, ..]) => words(operands)?.into_iter().map(show).collect::<Result<_>>()?,
-        ("--draft", [_, ..]) => memtether_headers::draft(&words(operands)?, &compiler)?,
-        ("--check", [_, ..]) => return check(operands, compiler),
+        ("--draft", [_, ..]) => memtether_headers::draft(&words(operands)?, &compiler(flags)?)?,
+        ("--check", [_, ..]) => return check(operands, compiler(flags)?),
         ("--list", _) => bail!("`--list` takes nothing more"),
         ("--show" | "--draft" | "--check", []) => bail!("`{action}` needs something to act on\n\n{HELP}"),
         _ => bail!("unknown action `{action}`\n\n{HELP}"),
     };
-    match io::stdout().write_all(text.as_bytes()) {
-        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error.into()),
-        _ => Ok(ExitCode::SUCCESS),
-    }
+    crate::help::print(&text)
 }
 
-/// The contracts in the files that `MEMTETHER_CONTRACTS` names.
+/// As for make, `$CC` may be several words, such as `ccache gcc -std=c11`.
+fn compiler(flags: &[OsString]) -> Result<Compiler> {
+    let named = env::var_os("CC").unwrap_or_default();
+    let command = match crate::environment::is_executable(named.as_ref()) {
+        true => vec![named],
+        false => memtether_options::split(&named.to_string_lossy()).context("CC")?.iter().map(OsString::from).collect(),
+    };
+    Ok(Compiler { command, arguments: flags.into() })
+}
+
+/// The files that `MEMTETHER_CONTRACTS` names.
+pub fn users_files() -> Vec<PathBuf> {
+    let paths = env::var_os(memtether_contracts::VARIABLE).unwrap_or_default();
+    env::split_paths(&paths).filter(|path| !path.as_os_str().is_empty()).collect()
+}
+
 pub fn users_table() -> Result<Table> {
     let mut table = Table::default();
-    let paths = env::var_os(memtether_contracts::VARIABLE).unwrap_or_default();
-    for path in env::split_paths(&paths).filter(|path| !path.as_os_str().is_empty()) {
-        table.add(&read(&path)?);
+    for path in users_files() {
+        table.add(&read(&path, File::parse)?);
     }
     Ok(table)
 }
 
-fn read(path: &Path) -> Result<File> {
+/// Gives a file of contracts to `parse`, and puts its name before a mistake.
+pub fn read<T>(path: &Path, parse: impl FnOnce(&str) -> Result<T, Error>) -> Result<T> {
     let bytes = fs::read(path).with_context(|| format!("cannot read the contracts in `{}`", path.display()))?;
-    File::parse(&String::from_utf8_lossy(&bytes)).map_err(|error| anyhow::anyhow!("{}:{error}", path.display()))
+    parse(&String::from_utf8_lossy(&bytes)).map_err(|error| anyhow::anyhow!("{}:{error}", path.display()))
 }
 
 fn words(operands: &[OsString]) -> Result<Vec<&str>> {
@@ -92,8 +102,8 @@ fn check(paths: &[OsString], mut compiler: Compiler) -> Result<ExitCode> {
         // A header is looked for beside the file too.
         let beside = Path::new(".").join(path.parent().unwrap_or(path));
         compiler.arguments = [&given[..], &[OsStr::new("-iquote").into(), beside.into()]].concat();
-        let problems =
-            memtether_headers::verify(&read(path)?, &compiler).with_context(|| path.display().to_string())?;
+        let problems = memtether_headers::verify(&read(path, File::parse)?, &compiler)
+            .with_context(|| path.display().to_string())?;
         for problem in problems {
             eprintln!("{}: {problem}", path.display());
             status = ExitCode::FAILURE;

@@ -5,7 +5,7 @@ use std::path::Path;
 use std::process::{Command, ExitCode, Output};
 use std::{env, fs};
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 
 const HELP: &str = "\
 Say what works on this machine, and how to mend what does not.
@@ -74,10 +74,7 @@ const PROBES: &[Probe] = &[
     Probe {
         name: "MEMTETHER_OPTIONS is valid",
         is_built: true,
-        run: |_| {
-            Ok(memtether_options::Options::parse(&env::var(memtether_options::VARIABLE).unwrap_or_default())
-                .map(drop)?)
-        },
+        run: |_| crate::environment::options().map(drop),
         advice: "",
     },
 ];
@@ -88,7 +85,7 @@ pub fn main(arguments: Vec<OsString>) -> Result<ExitCode> {
     }
     ensure!(arguments.is_empty(), "`doctor` takes no arguments");
     let directory = env::temp_dir().join(format!("memtether-doctor-{}", std::process::id()));
-    fs::create_dir(&directory)?;
+    fs::create_dir(&directory).with_context(|| format!("cannot create {}", directory.display()))?;
     let mut status = ExitCode::SUCCESS;
     for probe in PROBES.iter().filter(|probe| probe.is_built) {
         let verdict = match (probe.run)(&directory) {
@@ -102,7 +99,7 @@ pub fn main(arguments: Vec<OsString>) -> Result<ExitCode> {
         };
         _ = crate::help::print(&verdict)?;
     }
-    if output_of(Command::new("gdb").arg("--version"), &directory).is_err() {
+    if crate::environment::find_program("gdb".as_ref()).is_none() {
         _ = crate::help::print("absent  gdb, which only `gdb=yes` needs; install the package gdb\n")?;
     }
     fs::remove_dir_all(directory)?;

@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::io::Write;
 use std::process::ExitCode;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 
 pub fn help(arguments: Vec<OsString>) -> Result<ExitCode> {
     match arguments.first().map(|topic| topic.to_string_lossy()).as_deref() {
@@ -21,7 +21,7 @@ pub fn version(_: Vec<OsString>) -> Result<ExitCode> {
 /// Prints a command's whole output. A reader that stops early, such as `head`, is no error.
 pub fn print(text: &str) -> Result<ExitCode> {
     match std::io::stdout().write_all(text.as_bytes()) {
-        Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => Err(error.into()),
+        Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => Err(error).context("cannot write the output"),
         _ => Ok(ExitCode::SUCCESS),
     }
 }

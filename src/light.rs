@@ -52,8 +52,8 @@ pub fn run(mut options: Options, program: &Path, name: &OsStr, arguments: Vec<Os
     command.arg0(name).args(arguments);
     command.env(memtether_options::VARIABLE, options.to_words());
     // Children may start in other directories.
-    if let Some(paths) = env::var_os(CONTRACTS) {
-        command.env(CONTRACTS, env::join_paths(env::split_paths(&paths).flat_map(std::path::absolute))?);
+    if env::var_os(CONTRACTS).is_some() {
+        command.env(CONTRACTS, env::join_paths(contracts::users_files().iter().flat_map(std::path::absolute))?);
     }
     Err(command.exec()).with_context(|| format!("cannot run {}", name.display()))
 }

@@ -10,6 +10,7 @@ mod contracts;
 #[cfg(any(feature = "cc", feature = "run", feature = "light"))]
 mod data;
 mod doctor;
+mod environment;
 mod help;
 #[cfg(feature = "light")]
 mod light;

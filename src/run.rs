@@ -1,19 +1,18 @@
 //! `memtether run`: reads the command line, finds the program, and becomes the engine.
 
 use std::env;
-use std::ffi::{CString, OsStr, OsString};
+use std::ffi::{CString, OsString};
 use std::hash::{BuildHasher, RandomState};
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::PermissionsExt;
 use std::os::unix::process::CommandExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::{Command, ExitCode};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use memtether_options::{Options, ToolName};
 use memtether_sys::preloading::{self, Obstacle};
 
-use crate::data;
+use crate::{data, environment, help};
 
 const ENGINE: &str = "memtether-engine";
 const NOT_FOUND: u8 = 127;
@@ -27,26 +26,23 @@ With --light, it runs natively, and only its heap and its library calls are chec
 ";
 
 pub fn main(arguments: Vec<OsString>) -> Result<ExitCode> {
-    let inherited = env::var(memtether_options::VARIABLE).unwrap_or_default();
-    let mut options = Options::parse(&inherited).context(memtether_options::VARIABLE)?;
+    let mut options = environment::options()?;
     let mut arguments = arguments.into_iter().peekable();
     let (mut is_light, mut own_tool) = (false, None);
     while let Some(flag) = arguments.next_if(|argument| argument.as_bytes().starts_with(b"-")) {
         match flag.to_str().with_context(|| format!("the option {} is not UTF-8", flag.display()))? {
             "--" => break,
             "--light" => is_light = true,
-            "--help" | "-h" => {
-                print!("{USAGE}{}", memtether_options::help());
-                return Ok(ExitCode::SUCCESS);
-            }
+            "--help" | "-h" => return help::print(&format!("{USAGE}{}", memtether_options::help())),
             flag if let Some(path) = flag.strip_prefix("--tool=").filter(|tool| tool.contains('/')) => {
                 own_tool = Some(std::path::absolute(path)?);
             }
             flag => options.apply_flag(flag)?,
         }
     }
+    ensure!(!is_light || own_tool.is_none(), "`--light` is a form of the memory tool, and goes with no other");
     let Some(name) = arguments.next() else { bail!("no program was named; see `memtether run --help`") };
-    let Some(program) = find(&name) else {
+    let Some(program) = environment::find_program(&name) else {
         eprintln!("memtether: cannot run {}: no such command is on PATH", name.display());
         return Ok(ExitCode::from(NOT_FOUND));
     };
@@ -54,7 +50,7 @@ pub fn main(arguments: Vec<OsString>) -> Result<ExitCode> {
     let tally =
         std::path::absolute(env::temp_dir())?.join(format!("memtether-{:016x}", RandomState::new().hash_one(0)));
     options.family = Some(format!("{}:{}", std::process::id(), tally.display()));
-    if is_light || options.tool == ToolName::Heap && !needs_translation(&program) {
+    if is_light || own_tool.is_none() && options.tool == ToolName::Heap && !needs_translation(&program) {
         #[cfg(feature = "light")]
         return crate::light::run(options, &program, &name, arguments.collect());
         #[cfg(not(feature = "light"))]
@@ -73,28 +69,14 @@ fn needs_translation(program: &Path) -> bool {
     cfg!(feature = "run") && matches!(obstacle, Some((_, Obstacle::Static | Obstacle::OtherLibc)))
 }
 
-/// As a shell does.
-fn find(name: &OsStr) -> Option<PathBuf> {
-    if name.as_bytes().contains(&b'/') {
-        return Some(name.into());
-    }
-    let is_executable =
-        |path: &PathBuf| path.metadata().is_ok_and(|it| it.is_file() && it.permissions().mode() & 0o111 != 0);
-    let directories = env::var_os("PATH").unwrap_or_else(|| "/usr/bin:/bin".into());
-    env::split_paths(&directories).map(|directory| Path::new(".").join(directory).join(name)).find(is_executable)
-}
-
 /// Children may start in other directories.
 fn anchor_paths(options: &mut Options) -> Result<()> {
-    for path in options
-        .json
-        .iter_mut()
-        .chain(&mut options.log_file)
-        .chain(&mut options.out_file)
-        .chain(&mut options.suppressions)
-    {
-        if let Some(absolute) = std::path::absolute(&path)?.to_str() {
-            *path = absolute.into();
+    let patterns = options.json.iter_mut().chain(&mut options.log_file).chain(&mut options.out_file);
+    let paths = patterns.map(|path| (path, true)).chain(options.suppressions.iter_mut().map(|path| (path, false)));
+    for (path, is_pattern) in paths.filter(|(path, _)| !path.starts_with('/')) {
+        if let Some(here) = env::current_dir().context("cannot find the current directory")?.to_str() {
+            let here = if is_pattern { memtether_report::literal_pattern(here) } else { here.into() };
+            *path = format!("{}/{}", here.trim_end_matches('/'), path.trim_start_matches("./"));
         }
     }
     Ok(())

@@ -14,11 +14,11 @@ use progress::Progress;
 use std::collections::HashSet;
 use std::ffi::OsString;
 use std::fs::File;
-use std::io::{self, BufWriter, Write};
+use std::io::{BufWriter, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
-use std::{env, fs, thread};
+use std::{fs, thread};
 
 const HELP: &str = "\
 Usage: memtether prove [OPTIONS] FILE… [-- COMPILER-ARGS…]
@@ -77,8 +77,7 @@ impl Request {
             }
         }
         ensure!(request.build.is_some() || !request.files.is_empty(), "no file to prove\n\n{HELP}");
-        let shared = env::var_os(memtether_contracts::VARIABLE).unwrap_or_default();
-        request.contracts.extend(env::split_paths(&shared).filter(|path| !path.as_os_str().is_empty()));
+        request.contracts.extend(crate::contracts::users_files());
         Ok(Some(request))
     }
 
@@ -112,10 +111,7 @@ impl Request {
 }
 
 pub fn main(arguments: Vec<OsString>) -> Result<ExitCode> {
-    let Some(request) = Request::parse(arguments)? else {
-        print!("{HELP}");
-        return Ok(ExitCode::SUCCESS);
-    };
+    let Some(request) = Request::parse(arguments)? else { return crate::help::print(HELP) };
     let worker = thread::Builder::new().stack_size(STACK_SIZE).spawn(move || prove(&request));
     worker.context("cannot start a thread")?.join().map_err(|_| anyhow!("the prover failed"))?
 }
@@ -123,8 +119,7 @@ pub fn main(arguments: Vec<OsString>) -> Result<ExitCode> {
 fn prove(request: &Request) -> Result<ExitCode> {
     let mut contracts = Contracts::default();
     for path in &request.contracts {
-        let text = fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()))?;
-        contracts.add(&text).map_err(|error| anyhow!("{}:{error}", path.display()))?;
+        crate::contracts::read(path, |text| contracts.add(text))?;
     }
     let program = Program::link(compile::all(&request.units()?)?);
     annotations::read(&program, &mut contracts)?;
@@ -147,10 +142,7 @@ fn prove(request: &Request) -> Result<ExitCode> {
         write_json(json, &reports).context("cannot write the JSON file")?;
     }
     let is_unsafe = reports.iter().any(|report| report.verdict == Verdict::Unsafe);
-    match io::stdout().write_all(output::text(&reports, request.all).as_bytes()) {
-        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error).context("cannot write the report"),
-        _ => Ok(u8::from(is_unsafe).into()),
-    }
+    crate::help::print(&output::text(&reports, request.all)).map(|_| u8::from(is_unsafe).into())
 }
 
 fn is_system_header(file: &Path) -> bool {

@@ -10,7 +10,8 @@ use std::thread;
 const EXPRESSIONS: &str = "<expression>";
 
 pub struct Compiler {
-    pub program: OsString,
+    /// The words that start it, such as `ccache gcc`. With none, it is `cc`.
+    pub command: Vec<OsString>,
     /// Such as `-I` and `-D`.
     pub arguments: Vec<OsString>,
 }
@@ -52,10 +53,12 @@ impl Compiler {
     }
 
     fn run(&self, stage: &str, source: &str) -> Result<Output> {
-        let mut command = Command::new(&self.program);
+        let program = self.command.first().map_or("cc".as_ref(), OsString::as_os_str);
+        let mut command = Command::new(program);
+        command.args(self.command.iter().skip(1));
         command.args([stage, "-D_GNU_SOURCE", "-o", "-"]).args(&self.arguments).args(["-x", "c", "-"]);
         let child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn();
-        let mut child = child.with_context(|| format!("cannot run the C compiler `{}`", self.program.display()))?;
+        let mut child = child.with_context(|| format!("cannot run the C compiler `{}`", program.display()))?;
         let mut input = child.stdin.take().context("the C compiler has no input")?;
         thread::scope(|scope| {
             // If the compiler stops reading, its own message says why.

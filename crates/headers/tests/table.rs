@@ -16,7 +16,7 @@ fn every_row_agrees_with_its_header() {
     let root = Path::new(env!("CARGO_MANIFEST_DIR"));
     let flags = ["-O1", "-D_FORTIFY_SOURCE=2", "-Werror=builtin-declaration-mismatch", "-include"].map(Into::into);
     let arguments = [&flags[..], &[root.join("tests/undeclared.h").into()]].concat();
-    let compiler = Compiler { program: "gcc".into(), arguments };
+    let compiler = Compiler { command: vec!["gcc".into()], arguments };
     let mut problems = Vec::new();
     for entry in fs::read_dir(root.join("../contracts/table")).unwrap() {
         let file = File::parse(&fs::read_to_string(entry.unwrap().path()).unwrap()).unwrap();

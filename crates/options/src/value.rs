@@ -144,4 +144,4 @@ macro_rules! numbers {
     )+};
 }
 
-numbers!(u8: "a number from 0 to 255", u32: "a whole number", u64: "a whole number", usize: "a whole number");
+numbers!(u8: "a number from 0 to 255", u32: "a whole number", usize: "a whole number");
