@@ -9,6 +9,7 @@ fn every_listed_command_explains_itself() {
     let names = overview.split("Commands:\n").nth(1).unwrap().lines().map_while(|line| line.split_whitespace().next());
     for name in names.filter(|name| *name != "version") {
         assert!(shell.succeeds(&format!("memtether help {name}")).to_lowercase().contains("usage"), "{name}");
+        assert!(!shell.run(&format!("memtether help {name} > /dev/full")).1.contains("panicked"), "{name}");
     }
     assert!(shell.succeeds("memtether help options").contains("--halt-on-error=yes|no (default: no)"));
     assert_eq!(shell.succeeds("memtether --version"), concat!("memtether ", env!("CARGO_PKG_VERSION"), "\n"));

@@ -30,7 +30,8 @@ fn the_table_is_listed_and_shown() {
 #[test]
 fn a_draft_follows_the_attributes_and_agrees_with_its_header() {
     let shell = Shell::new();
-    let script = "export CC=gcc; memtether contracts --draft 'my shop.h' | tee c; memtether contracts --check c";
+    let script =
+        "export CC='env gcc -w'; memtether contracts --draft 'my shop.h' | tee c; memtether contracts --check c";
     let expected = r#"header "my shop.h"
 type point = 8
 

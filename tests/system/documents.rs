@@ -35,6 +35,18 @@ fn links_between_pages_lead_somewhere() {
     }
 }
 
+/// Cargo passes over a file that no `mod` names, and its tests with it.
+#[test]
+fn every_file_of_system_tests_is_a_module() {
+    for (directory, root) in [("tests/system", "main.rs"), ("tests/system/run", "mod.rs")] {
+        let modules = read(&format!("{directory}/{root}"));
+        for file in entries(directory).iter().filter(|it| it.extension() == Some("rs".as_ref()) && !it.ends_with(root))
+        {
+            assert!(modules.contains(&format!("mod {};", file.file_stem().unwrap().display())), "{}", file.display());
+        }
+    }
+}
+
 #[test]
 fn every_crate_and_page_is_on_a_map() {
     for (directory, map) in [("crates", "ARCHITECTURE.md"), ("docs", "README.md")] {

@@ -1,9 +1,7 @@
 //! `memtether run --light` and `--tool=heap`, on real programs and on those that they must refuse.
 
-use crate::real_work::{self, compile};
+use crate::real_work::{self, FAULTY, compile};
 use crate::shell::Shell;
-
-const FAULTY: &str = "int main(void) { void *volatile p = malloc(8); free(p); free(p); return 0; }";
 
 #[test]
 fn real_programs_give_their_native_output_and_no_finding() {

@@ -30,3 +30,5 @@ mod support;
 mod suppressions;
 #[cfg(feature = "cc")]
 mod surroundings;
+#[cfg(feature = "run")]
+mod valgrind;

@@ -1,6 +1,6 @@
 //! `memtether report` on profiles.
 
-use crate::shell::Shell;
+use crate::shell::{Shell, says};
 
 const HEAP: &str = "desc: (none)\ncmd: ./a <b>\ntime_unit: i\n#-----------\nsnapshot=0\ntime=0\nmem_heap_B=0\n\
     heap_tree=empty\nsnapshot=1\ntime=900\nmem_heap_B=4000\nmem_heap_extra_B=8\nmem_stacks_B=0\nheap_tree=peak\n\
@@ -18,18 +18,13 @@ fn page(shell: &Shell, profile: &str) -> String {
     shell.succeeds("memtether report --format=html -o page saved; memtether report clean | cmp page -; cat page")
 }
 
-#[track_caller]
-fn assert_has(page: &str, texts: &[&str]) {
-    texts.iter().for_each(|text| assert!(page.contains(text), "there is no {text} in {page}"));
-}
-
 #[test]
 fn a_heap_profile_has_a_timeline_and_a_flame_graph() {
     let page = page(&Shell::new(), HEAP);
     let flames = ["--row:2;--left:0.500000;--width:0.250000", "--row:1;--left:0.750000;--width:0.250000"];
-    assert_has(&page, &flames);
-    assert_has(&page, &["./a &lt;b&gt;", "peak is 4,000 bytes", r#"<polyline points="0.0,200.0 1000.0,0.0 "/>"#]);
-    assert_has(&page, &[">grow&lt;int&gt;(char=1) (a.c:3)</button>", ">3 places</button>"]);
+    says(&page, &flames);
+    says(&page, &["./a &lt;b&gt;", "peak is 4,000 bytes", r#"<polyline points="0.0,200.0 1000.0,0.0 "/>"#]);
+    says(&page, &[">grow&lt;int&gt;(char=1) (a.c:3)</button>", ">3 places</button>"]);
 }
 
 #[test]
@@ -37,10 +32,10 @@ fn a_cache_profile_has_annotated_source() {
     let shell = Shell::new();
     shell.succeeds(r"printf 'first\nif (a < b)\n3\n4\n5\nfar away\n' >a.c; touch -d '1 hour ago' a.c");
     let page = page(&shell, CACHE);
-    assert_has(&page, &["25.00% of data accesses", "1 of 2 have", ">hot&lt;T&gt;</a>", "gone.c (not found)"]);
-    assert_has(&page, &[r#""80.0%">4,000<td"#, r#">50<th data-line="2">if (a &lt; b)"#, r#""1">first"#]);
+    says(&page, &["25.00% of data accesses", "1 of 2 have", ">hot&lt;T&gt;</a>", "gone.c (not found)"]);
+    says(&page, &[r#""80.0%">4,000<td"#, r#">50<th data-line="2">if (a &lt; b)"#, r#""1">first"#]);
     assert!(!["far away", "mispredicted", "newer than"].iter().any(|text| page.contains(text)));
-    assert_has(&shell.succeeds("touch -d tomorrow a.c; memtether report clean"), &["a.c (newer than the profile)"]);
+    says(&shell.succeeds("touch -d tomorrow a.c; memtether report clean"), &["a.c (newer than the profile)"]);
 }
 
 #[test]

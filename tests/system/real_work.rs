@@ -2,6 +2,8 @@
 
 use crate::shell::Shell;
 
+pub const FAULTY: &str = "int main(void) { void *volatile p = malloc(8); free(p); free(p); return 0; }";
+
 /// Each does real work, and its output is the same every time.
 const REAL_WORK: &[(&str, &str)] = &[
     (

@@ -50,9 +50,7 @@ impl Shell {
     pub fn fails(&self, script: &str, texts: &[&str]) -> String {
         let (status, output) = self.run(script);
         assert!(status != 0, "`{script}` succeeded:\n{output}");
-        for text in texts {
-            assert!(output.contains(text), "`{script}` did not say `{text}`:\n{output}");
-        }
+        says(&output, texts);
         output
     }
 }

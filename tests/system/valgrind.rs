@@ -15,7 +15,8 @@ fn suite(setup: &str) -> Shell {
 
 /// The text of the elements at a path, each on a line.
 fn in_xml(shell: &Shell, file: &str, path: &str) -> String {
-    let script = "import sys, xml.etree.ElementTree as E; [print(it.text) for it in E.parse(sys.argv[1]).iterfind(sys.argv[2])]";
+    let script =
+        "import sys, xml.etree.ElementTree as E; [print(it.text) for it in E.parse(sys.argv[1]).iterfind(sys.argv[2])]";
     shell.succeeds(&format!("python3 -c '{script}' {file} '{path}'"))
 }
 
@@ -56,8 +57,14 @@ fn automake_probes_the_tools_and_fails_each_test_under_its_own() {
 #[test]
 fn cargo_valgrind_prints_a_leak() {
     let shell = Shell::new();
-    shell.write("Cargo.toml", b"[package]\nname = 'leaky'\nedition = '2024'\n[[bin]]\nname = 'leaky'\npath = 'main.rs'\n[workspace]");
-    shell.write("main.rs", b"fn main() {\n    if std::env::args().len() > 1 {\n        std::mem::forget(vec![1u8; 21]);\n    }\n}");
+    shell.write(
+        "Cargo.toml",
+        b"[package]\nname = 'leaky'\nedition = '2024'\n[[bin]]\nname = 'leaky'\npath = 'main.rs'\n[workspace]",
+    );
+    shell.write(
+        "main.rs",
+        b"fn main() {\n    if std::env::args().len() > 1 {\n        std::mem::forget(vec![1u8; 21]);\n    }\n}",
+    );
     let run = "mkdir -p bin; ln -sf $(which memtether-valgrind) bin/valgrind; unset CARGO_TARGET_DIR; \
                PATH=$PWD/bin:$(\"$CHECKOUT\"/scripts/test-input cargo-valgrind):$PATH cargo valgrind run -q";
     shell.succeeds(run);
@@ -77,6 +84,7 @@ fn the_status_is_the_programs_own_unless_another_is_asked_for() {
         ("--error-exitcode=9 --leak-check=full --errors-for-leak-kinds=none ./faults leak", 0),
         ("--error-exitcode=9 --leak-check=full --errors-for-leak-kinds=all ./faults keep", 9),
         ("--error-exitcode=9 --undef-value-errors=no ./faults branch", 0),
+        ("--error-exitcode=9 --undef-value-errors=no --exit-on-first-error=yes ./faults branch,fail", 3),
         ("./faults crash", 139),
         ("./missing", 127),
     ] {
@@ -106,19 +114,44 @@ fn the_text_has_valgrinds_phrases() {
 }
 
 #[test]
+fn the_summary_counts_nothing_that_was_turned_off_or_not_looked_for() {
+    let shell = suite(BUILD);
+    let flags = "--undef-value-errors=no --exit-on-first-error=yes --error-exitcode=9";
+    let summary = "1 errors from 1 contexts (suppressed: 0 from 0)";
+    let output = shell.fails(&format!("memtether-valgrind {flags} ./faults leak,branch,twice"), &[summary]);
+    assert!(output.contains("Invalid free") && !output.contains("no leaks"), "{output}");
+}
+
+#[test]
+fn a_descriptor_may_be_a_socket() {
+    let script = "import socket, subprocess; ours, theirs = socket.socketpair(); fd = theirs.fileno(); \
+        subprocess.run(['memtether-valgrind', f'--log-fd={fd}', 'true'], pass_fds=[fd], check=True); print(ours.recv(999))";
+    let shell = Shell::new();
+    says(&shell.succeeds(&format!("python3 -c \"{script}\"")), &["ERROR SUMMARY"]);
+    shell.fails("memtether-valgrind --log-fd=77 true", &["descriptor 77 is not open"]);
+}
+
+#[test]
 fn generated_suppressions_are_read_back_by_us_and_by_valgrind() {
     let shell = suite(BUILD);
     let check = "--leak-check=full --error-exitcode=9 ./faults write,read,branch,twice,leak";
     for (writer, reader) in [("memtether-", "memtether-"), ("memtether-", ""), ("", "memtether-")] {
         shell.succeeds(&format!("{writer}valgrind --gen-suppressions=all {check} 2>&1 | grep -v ^== > all.supp"));
-        says(&shell.succeeds(&format!("{reader}valgrind --suppressions=all.supp {check}")), &["(suppressed: 5 from 5)"]);
+        says(
+            &shell.succeeds(&format!("{reader}valgrind --suppressions=all.supp {check}")),
+            &["(suppressed: 5 from 5)"],
+        );
     }
 }
 
 #[test]
 fn flags_come_from_the_environment_and_the_rc_file_and_are_refused_by_name() {
-    let shell = suite(&format!("{BUILD}; printf -- '--log-file=%%q{{WHO}}.%%p\\r\\n--helgrind:nonsense\\r\\n' > .valgrindrc"));
-    let logs = shell.fails("WHO=me VALGRIND_OPTS='-q --error-exitcode=4' memtether-valgrind ./faults fork,write || { cat me.*; false; }", &[]);
+    let shell =
+        suite(&format!("{BUILD}; printf -- '--log-file=%%q{{WHO}}.%%p\\r\\n--helgrind:nonsense\\r\\n' > .valgrindrc"));
+    let logs = shell.fails(
+        "WHO=me VALGRIND_OPTS='-q --error-exitcode=4' memtether-valgrind ./faults fork,write || { cat me.*; false; }",
+        &[],
+    );
     says(&logs, &["Invalid write"]);
     shell.fails("memtether-valgrind --ignore-fn=f true", &["`--ignore-fn=f`: memtether cannot honour this flag"]);
     shell.fails("memtether-valgrind --leak-chek=full true", &["did you mean `--leak-check`?"]);
@@ -129,8 +162,13 @@ fn flags_come_from_the_environment_and_the_rc_file_and_are_refused_by_name() {
 fn the_xml_parses_with_markup_in_names_and_after_a_crash() {
     let shell = suite("cp faults.c \"<a&'b>.c\"; gcc -g -w \"<a&'b>.c\" -o faults");
     let clion = "--gen-suppressions=all --leak-check=full --leak-resolution=med --track-origins=yes --vgdb=no";
-    shell.succeeds(&format!("memtether-valgrind --xml=yes --xml-file=out.%p {clion} ./faults read,branch,twice,leak '<'"));
-    assert_eq!(in_xml(&shell, "out.*", "error/kind"), "InvalidRead\nUninitCondition\nInvalidFree\nLeak_DefinitelyLost\n");
+    shell.succeeds(&format!(
+        "memtether-valgrind --xml=yes --xml-file=out.%p {clion} ./faults read,branch,twice,leak '<'"
+    ));
+    assert_eq!(
+        in_xml(&shell, "out.*", "error/kind"),
+        "InvalidRead\nUninitCondition\nInvalidFree\nLeak_DefinitelyLost\n"
+    );
     assert_eq!(in_xml(&shell, "out.*", "error[1]/stack[1]/frame/file"), "<a&'b>.c\n");
     assert_eq!(in_xml(&shell, "out.*", "protocolversion"), "4\n");
     shell.fails("memtether-valgrind --xml=yes --xml-fd=5 ./faults crash 5> crash.xml || exit", &[]);
@@ -143,7 +181,9 @@ fn an_editor_gets_the_xml_on_its_socket() {
     let listeners = [(); 2].map(|()| TcpListener::bind("127.0.0.1:0").unwrap());
     let [xml, log] = listeners.each_ref().map(|listener| listener.local_addr().unwrap());
     let flags = "--child-silent-after-fork=yes --gen-suppressions=all --track-origins=yes";
-    shell.succeeds(&format!("memtether-valgrind --xml=yes --xml-socket={xml} --log-socket={log} {flags} ./faults write"));
+    shell.succeeds(&format!(
+        "memtether-valgrind --xml=yes --xml-socket={xml} --log-socket={log} {flags} ./faults write"
+    ));
     let mut received = Vec::new();
     listeners[0].accept().unwrap().0.read_to_end(&mut received).unwrap();
     shell.write("received", &received);
@@ -156,6 +196,9 @@ fn valgrinds_own_scripts_read_the_profiles() {
     let cache = "memtether-valgrind --tool=cachegrind --cachegrind-out-file=cache ./faults none; cg_annotate cache";
     says(&shell.succeeds(cache), &["PROGRAM TOTALS"]);
     if cfg!(feature = "light") {
-        says(&shell.succeeds("memtether-valgrind --tool=massif ./faults leak; ms_print massif.out.*"), &["lose (faults.c:18)"]);
+        says(
+            &shell.succeeds("memtether-valgrind --tool=massif ./faults leak; ms_print massif.out.*"),
+            &["lose (faults.c:18)"],
+        );
     }
 }

@@ -1,9 +1,7 @@
 //! Whole programs under `memtether run`: real ones, their children, and those that it cannot watch.
 
-use crate::real_work::{self, compile};
+use crate::real_work::{self, FAULTY, compile};
 use crate::shell::Shell;
-
-const FAULTY: &str = "int main(void) { void *volatile p = malloc(8); free(p); free(p); return 0; }";
 
 #[test]
 fn real_programs_give_their_native_output_and_no_finding() {
@@ -64,6 +62,30 @@ fn children_keep_their_status_and_their_findings_count() {
         shell.succeeds("memtether run --trace-children=no sh -c 'cat /proc/self/comm; readlink /proc/self/exe'"),
         shell.succeeds("sh -c 'cat /proc/self/comm; readlink /proc/self/exe'")
     );
+}
+
+#[test]
+fn the_legacy_layout_of_addresses_is_no_obstacle() {
+    let shell = Shell::new();
+    shell.succeeds(&compile("faulty", "", FAULTY));
+    for launcher in ["setarch -L memtether run", "memtether run setarch -L"] {
+        shell.fails(&format!("{launcher} ./faulty"), &["error[double-free]"]);
+    }
+}
+
+#[test]
+fn a_relative_path_is_from_where_the_run_began_whatever_that_is_called() {
+    let shell = Shell::new();
+    shell.succeeds(&(compile("faulty", "", FAULTY) + "mkdir 100%perfect"));
+    shell.fails("cd 100%perfect; memtether run --json=%p.json sh -c 'cd ..; ./faulty'", &[]);
+    shell.succeeds("grep double-free 100%perfect/*.json");
+}
+
+#[test]
+fn options_that_cannot_be_followed_are_refused() {
+    let shell = Shell::new();
+    shell.fails(r"MEMTETHER_OPTIONS=$'json=\xff' memtether run true", &["MEMTETHER_OPTIONS"]);
+    shell.fails("memtether run --light --tool=./mine true", &["goes with no other"]);
 }
 
 #[test]
