@@ -34,6 +34,8 @@ pub const COPY_MODES: usize = CHECKED_CALLEES - copies::PAGES;
 /// One bit for each byte of memory, set while it is unwritten. Most of them lie in a part of the shadow that is about
 /// addresses which Linux does not give out.
 pub const UNWRITTEN: usize = TABLE - (256 << 20) - 0x1_5000;
+/// An instruction that reads those bits has a displacement within this distance of that address.
+pub const NEAR_UNWRITTEN: u32 = 1 << 12;
 
 pub mod copies {
     pub const PAGES: usize = 32 << 10;

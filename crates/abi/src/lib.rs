@@ -136,6 +136,17 @@ impl Origin {
 /// It stands 16 bytes before each function that is checked for unwritten values.
 pub const CHECKED_FUNCTION: u64 = u64::from_le_bytes(*b"\x0f\x0bmemtet");
 
+/// A slow path lies outside its function, so a call there is followed by a `nopl` whose displacement, this many bytes on,
+/// says how far back the *site* is: the address in the function that stands for it.
+pub const SITE_DISTANCE_AT: usize = 3;
+/// The same as a rule of DWARF's, by which debuggers unwind from the callee to the site.
+#[macro_export]
+macro_rules! returns_to_site {
+    () => {
+        ".cfi_escape 0x16, 16, 9, 0x38, 0x1c, 0x06, 0x12, 0x23, 3, 0x94, 4, 0x1c"
+    };
+}
+
 /// The checks that a module was built with.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[repr(transparent)]

@@ -111,6 +111,11 @@ unsafe extern "C" {
     pub safe fn LLVMDeleteGlobal(global: Value);
 
     // Functions and attributes.
+    pub safe fn LLVMDeleteFunction(function: Value);
+    pub safe fn LLVMRemoveBasicBlockFromParent(block: Block);
+    pub safe fn LLVMAppendExistingBasicBlock(function: Value, block: Block);
+    pub safe fn LLVMCreateTypeAttribute(context: Opaque, kind: u32, ty: Type) -> Opaque;
+    pub safe fn LLVMInstructionSetDebugLoc(instruction: Value, location: Option<Location>);
     pub safe fn LLVMSetPrefixData(function: Value, data: Value);
     pub safe fn LLVMCountParams(function: Value) -> u32;
     pub safe fn LLVMGetParam(function: Value, index: u32) -> Value;

@@ -51,6 +51,13 @@ impl Block {
         memtether_merge_into_predecessor(self);
     }
 
+    /// To the end of another function, which has no places in the source.
+    pub fn move_to(self, function: Value) {
+        self.instructions().for_each(|instruction| LLVMInstructionSetDebugLoc(instruction, None));
+        LLVMRemoveBasicBlockFromParent(self);
+        LLVMAppendExistingBasicBlock(function, self);
+    }
+
     /// Puts a new block on the way to a successor.
     pub fn split_edge(self, successor: Self) {
         memtether_split_edge(self, successor);
@@ -118,6 +125,11 @@ impl Value {
     /// An internal copy of the function, of a type that has more parameters at the end.
     pub fn clone_as(self, ty: Type, suffix: &CStr) -> Self {
         memtether_clone(self, ty, suffix.as_ptr())
+    }
+
+    /// Nothing may use it.
+    pub fn erase_function(self) {
+        LLVMDeleteFunction(self);
     }
 
     /// Puts a constant just before the function's code.
@@ -200,6 +212,10 @@ impl Value {
 
     pub fn add(self, place: Place, attribute: Attribute, number: u64) {
         self.attach(place, LLVMCreateEnumAttribute(self.context(), attribute.0, number));
+    }
+
+    pub fn add_type(self, place: Place, attribute: Attribute, ty: Type) {
+        self.attach(place, LLVMCreateTypeAttribute(self.context(), attribute.0, ty));
     }
 
     pub fn remove(self, place: Place, attribute: Attribute) {

@@ -60,6 +60,11 @@ impl Value {
         LLVMIsConstant(self) != 0
     }
 
+    /// A variable, a function or an alias.
+    pub fn is_global(self) -> bool {
+        matches!(self.kind(), ValueKind::Function | ValueKind::Global | ValueKind::Alias)
+    }
+
     pub fn is_zero(self) -> bool {
         LLVMIsNull(self) != 0
     }

@@ -32,11 +32,21 @@ impl Conditions {
     }
 }
 
-struct Guard {
-    conditions: Vec<Value>,
-    slow: Block,
-    /// A stand-in for the result, and its value on the slow path. Its operand is its value otherwise.
-    result: Option<(Value, Value)>,
+pub struct Guard {
+    pub conditions: Vec<Value>,
+    /// The slow path's first block, and the instruction that stands in for its way back.
+    pub slow: Block,
+    pub end: Value,
+    pub result: Option<Choice>,
+    pub is_often_taken: bool,
+}
+
+/// Both are `freeze`s, whose operands stay right while other values are replaced.
+#[derive(Clone, Copy)]
+pub struct Choice {
+    /// What the result's users have meanwhile. Its operand is the usual value.
+    pub stand_in: Value,
+    pub otherwise: Value,
 }
 
 pub struct Guards<'a> {
@@ -55,11 +65,20 @@ impl<'a> Guards<'a> {
         self.add_nested(conditions, |_| slow());
     }
 
+    /// For a short slow path that a correct program takes again and again.
+    pub fn add_frequent(&mut self, conditions: Conditions, slow: impl FnOnce()) {
+        let earlier = self.pending.len();
+        self.add(conditions, slow);
+        self.pending[earlier..].iter_mut().for_each(|guard| guard.is_often_taken = true);
+    }
+
     /// The slow path may have guards of its own.
     pub fn add_nested(&mut self, Conditions(conditions): Conditions, slow: impl FnOnce(&mut Self)) {
         if !conditions.is_empty() {
-            let (slow, ()) = self.build_aside(slow);
-            self.pending.push(Guard { conditions, slow, result: None });
+            self.build_aside(conditions, |guards| {
+                slow(guards);
+                None
+            });
         }
     }
 
@@ -77,52 +96,64 @@ impl<'a> Guards<'a> {
         if conditions.is_empty() {
             return usual;
         }
-        let stand_in = self.unit.freeze(usual);
-        let (slow, value) = self.build_aside(slow);
-        self.pending.push(Guard { conditions, slow, result: Some((stand_in, value)) });
+        let (unit, stand_in) = (self.unit, self.unit.freeze(usual));
+        self.build_aside(conditions, |guards| Some(Choice { stand_in, otherwise: unit.freeze(slow(guards)) }));
         stand_in
     }
 
-    fn build_aside<R>(&mut self, build: impl FnOnce(&mut Self) -> R) -> (Block, R) {
-        let (unit, block) = (self.unit, self.function.append_block());
+    fn build_aside(&mut self, conditions: Vec<Value>, build: impl FnOnce(&mut Self) -> Option<Choice>) {
+        let (unit, slow, mut inner) = (self.unit, self.function.append_block(), Self::new(self.unit, self.function));
         unit.elsewhere(|| {
-            unit.at_end(block);
-            (block, build(self))
-        })
+            unit.at_end(slow);
+            let result = build(&mut inner);
+            self.pending.push(Guard { conditions, slow, end: unit.return_void(), result, is_often_taken: false });
+            inner.finish();
+        });
     }
 
     pub fn finish(self) {
+        self.finish_with(|_| false);
+    }
+
+    /// Makes branches for the guards that `lower` declines.
+    pub fn finish_with(self, mut lower: impl FnMut(&Guard) -> bool) {
         let unit = self.unit;
+        let declined: Vec<_> = self.pending.into_iter().filter(|guard| !lower(guard)).collect();
+        // Backwards, so that each split moves few instructions.
+        declined.iter().rev().for_each(|guard| guard.branch(unit));
+    }
+}
+
+/// What a condition tests, if it is only a copy.
+pub fn original(condition: Value) -> Value {
+    let is_copy = condition.opcode() == Opcode::Freeze && condition.operand(0).is_instruction();
+    if is_copy { condition.operand(0) } else { condition }
+}
+
+impl Guard {
+    fn branch(&self, unit: &Unit) {
         let rarely = unit.module.node("branch_weights", &[unit.small_number(1), unit.small_number(1 << 20)]);
-        let mut stand_ins = Vec::new();
-        // Backwards, so that each split moves few instructions, and a slow path is finished before the guards in it.
-        for guard in self.pending.iter().rev() {
-            let mut join = None;
-            for &condition in guard.conditions.iter().rev() {
-                let (head, tail) = (condition.block(), condition.next().expect("it is no terminator").split_block());
-                let jump = head.terminator();
-                unit.before(jump);
-                unit.locate(condition.location());
-                let is_copy = condition.opcode() == Opcode::Freeze && condition.operand(0).is_instruction();
-                let tested = if is_copy { condition.operand(0) } else { condition };
-                unit.branch(tested, guard.slow, tail).set_metadata(unit.marks.weights, Some(rarely));
-                unit.erase(jump);
-                join = join.or(Some((condition, tail)));
-            }
-            let Some((last_condition, tail)) = join else { continue };
-            unit.at_end(guard.slow);
-            unit.jump(tail);
-            if let Some((stand_in, slow_value)) = guard.result {
-                unit.before(tail.first());
-                let phi = unit.phi(stand_in.ty());
-                phi.add_incoming(stand_in.operand(0), last_condition.block());
-                phi.add_incoming(slow_value, guard.slow);
-                stand_ins.push((stand_in, phi));
-            }
+        let mut join = None;
+        for &condition in self.conditions.iter().rev() {
+            let (head, tail) = (condition.block(), condition.next().expect("it is no terminator").split_block());
+            let jump = head.terminator();
+            unit.before(jump);
+            unit.locate(condition.location());
+            unit.branch(original(condition), self.slow, tail).set_metadata(unit.marks.weights, Some(rarely));
+            unit.erase(jump);
+            join = join.or(Some((condition, tail)));
         }
-        for (stand_in, phi) in stand_ins {
+        let (last_condition, tail) = join.expect("a guard has a condition");
+        if let Some(Choice { stand_in, otherwise }) = self.result {
+            unit.before(tail.first());
+            let phi = unit.phi(stand_in.ty());
+            phi.add_incoming(stand_in.operand(0), last_condition.block());
+            phi.add_incoming(otherwise.operand(0), self.end.block());
             stand_in.replace_with(phi);
-            unit.erase(stand_in);
+            [stand_in, otherwise].into_iter().for_each(|it| unit.erase(it));
         }
+        unit.before(self.end);
+        unit.jump(tail);
+        unit.erase(self.end);
     }
 }

@@ -4,6 +4,7 @@
 //! vectoriser, and [`optimized`] adds the checks themselves to the code that is left.
 
 mod annotations;
+mod assembly;
 mod bounds;
 mod cfg;
 mod globals;
@@ -17,7 +18,6 @@ mod races;
 mod runtime;
 mod simplified;
 mod source;
-mod stubs;
 mod undefined;
 mod uninit;
 mod unit;

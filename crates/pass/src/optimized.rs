@@ -1,6 +1,7 @@
 //! The last stage: adds the checks to optimised code.
 
 use crate::annotations::{self, Poisoners};
+use crate::assembly;
 use crate::bounds;
 use crate::cfg::Cfg;
 use crate::globals::Globals;
@@ -42,7 +43,7 @@ pub fn run(unit: &Unit) {
     unit.module.functions().for_each(|function| function.remove(Place::Function, unit.attributes.sanitize_thread));
     globals.register(unit);
     leaks::lower(unit);
-    crate::stubs::lower_slow_calls(unit);
+    assembly::lower_slow_calls(unit);
 }
 
 fn instrument(unit: &Unit, function: Value, globals: &Globals, poisoners: &Poisoners) {
@@ -69,7 +70,8 @@ fn instrument(unit: &Unit, function: Value, globals: &Globals, poisoners: &Poiso
     tracker.into_iter().for_each(|tracker| tracker.follow_values(&mut guards));
     alignment.into_iter().for_each(|build| build(&mut guards));
     overwrites.into_iter().for_each(|overwrites| overwrites.stamp(unit));
-    guards.finish();
+    let mut copies = assembly::Copies::default();
+    guards.finish_with(|guard| assembly::lower_guard(unit, &mut copies, guard));
     if unit.checks.has(Checks::THREAD) {
         crate::races::check(unit, function);
     }

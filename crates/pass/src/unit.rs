@@ -1,5 +1,6 @@
 //! The module under instrumentation, with the types, attributes and small builders that every part of the pass uses.
 
+use crate::assembly::Helpers;
 use crate::library::Contracts;
 use crate::locals::Reaches;
 use crate::runtime::Declarations;
@@ -20,6 +21,7 @@ pub struct Unit {
     pub records: Records,
     pub reaches: Reaches,
     pub declarations: Declarations,
+    pub helpers: Helpers,
     pub bit: Type,
     pub byte: Type,
     pub int: Type,
@@ -46,13 +48,16 @@ named!(Attributes of Attribute {
     by_value "byval",
     cold "cold",
     dereferenceable "dereferenceable",
+    element_type "elementtype",
     memory "memory",
     naked "naked",
     no_alias "noalias",
     no_builtin "nobuiltin",
+    no_coverage "nosanitize_coverage",
     no_free "nofree",
     no_lazy_binding "nonlazybind",
     no_merge "nomerge",
+    no_own_vectors "noimplicitfloat",
     no_return "noreturn",
     no_sync "nosync",
     no_undef "noundef",
@@ -120,6 +125,7 @@ impl Unit {
             records: Records::default(),
             reaches: Reaches::default(),
             declarations: Declarations::default(),
+            helpers: Helpers::default(),
             bit: module.integer(1),
             byte: module.integer(8),
             int: module.integer(32),

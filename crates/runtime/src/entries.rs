@@ -55,7 +55,7 @@ slow_paths! {
         start = const layout::TABLE + descriptor::START,
         end = const layout::TABLE + descriptor::END,
     ] {
-        let owner = strays::resolve(base, Place::origin(origin, base, saved.frame));
+        let owner = strays::resolve(base, Place::origin(origin, base, saved.frame()));
         let is_below = (base as isize) < Descriptor::of(owner).start.get() as isize;
         saved.result = (owner.0 | if is_below { Id::STRAY_MARK } else { 0 }) as usize;
     }
@@ -78,12 +78,12 @@ slow_paths! {
         start = const layout::TABLE + descriptor::START,
         end = const layout::TABLE + descriptor::END,
     ] {
-        let owner = if origin == 0 { id(owner) } else { strays::resolve(base, Place::origin(origin, base, saved.frame)) };
+        let owner = if origin == 0 { id(owner) } else { strays::resolve(base, Place::origin(origin, base, saved.frame())) };
         Pointer::new(address, base, owner).check(Bytes::unpack(bytes as u64), saved.caller());
     }
 
     fn check_field(saved, [base, origin, field, ..]) {
-        let (Field { offset, size, writes }, owner) = (Field::unpack(field as u32), strays::resolve(base, Place::origin(origin, base, saved.frame)));
+        let (Field { offset, size, writes }, owner) = (Field::unpack(field as u32), strays::resolve(base, Place::origin(origin, base, saved.frame())));
         Pointer { address: base.wrapping_add(offset as usize), base, owner }.check(Bytes { size: size.into(), writes }, saved.caller());
     }
 
@@ -105,7 +105,7 @@ slow_paths! {
     }
 
     fn escape(saved, [owner, address, base, to, ..]) {
-        Pointer::new(address, base, id(owner)).escape(Place::destination(to, saved.frame));
+        Pointer::new(address, base, id(owner)).escape(Place::destination(to, saved.frame()));
     }
 
     /// Mostly it is a base that is only being passed on, and no stray has a value near it.
@@ -123,8 +123,8 @@ slow_paths! {
         granule = const layout::GRANULE.ilog2(),
         table = const layout::TABLE,
     ] {
-        let owner = strays::resolve(base, Place::origin(origin, base, saved.frame));
-        Pointer { address: base.wrapping_add(offset), base, owner }.escape(Place::destination(to, saved.frame));
+        let owner = strays::resolve(base, Place::origin(origin, base, saved.frame()));
+        Pointer { address: base.wrapping_add(offset), base, owner }.escape(Place::destination(to, saved.frame()));
     }
 
     fn copied(_saved, [to, from, size, ..]) {

@@ -63,9 +63,9 @@ pub fn is_forbidden(address: usize) -> bool {
 /// Whether the instruction at an address has the start of a shadow as its displacement.
 pub fn is_read_by(instruction: usize) -> bool {
     let longest_lookup = memtether_sys::program::read_word(instruction).unwrap_or_default().to_le_bytes();
-    longest_lookup
-        .windows(4)
-        .any(|bytes| [layout::TABLE, layout::UNWRITTEN].iter().any(|&it| bytes == (it as u32).to_le_bytes()))
+    let is_ours =
+        |it: u32| it == layout::TABLE as u32 || it.abs_diff(layout::UNWRITTEN as u32) < layout::NEAR_UNWRITTEN;
+    longest_lookup.array_windows().any(|&bytes| is_ours(u32::from_le_bytes(bytes)))
 }
 
 pub fn strays_are_ambiguous() -> &'static AtomicU8 {

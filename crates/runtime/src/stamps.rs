@@ -3,9 +3,8 @@
 use crate::shadow::{self, ADDRESS_MASK};
 use core::arch::x86_64::*;
 use core::ops::Range;
-use core::sync::atomic::Ordering::Relaxed;
+use memtether_abi::Stamp;
 use memtether_abi::layout::{self, HEAP_BITS};
-use memtether_abi::{Id, Stamp};
 use memtether_checker::descriptor::Descriptor;
 use memtether_checker::heap::{self, CLASSES, Flags, Slot};
 use memtether_checker::space::{Area, REGION};
@@ -53,22 +52,10 @@ pub fn holder_freed(holder: Slot, kept: usize, stack: StackId) {
     }
 }
 
-/// Gives whether it points into the heap.
+/// Gives whether it points to a slot. The shadow is no shortcut: data that only looks like pointers would fault its pages in.
 #[inline(always)]
 fn stamp(pointer: usize, stamp: Stamp) -> bool {
-    let address = pointer & ADDRESS_MASK;
-    let is_in_heap = address.wrapping_sub(Area::Heap.range().start) >> HEAP_BITS == 0;
-    if is_in_heap {
-        let id = Id(shadow::entry(address).load(Relaxed));
-        let cached = (id.is_resolved() && id >= Id::FIRST_HEAP).then(|| Descriptor::of(id));
-        cached.or_else(|| look_up(address)).inspect(|block| block.detail.set(stamp.pack()));
-    }
-    is_in_heap
-}
-
-#[cold]
-fn look_up(address: usize) -> Option<&'static Descriptor> {
-    heap::slot_at(address).inspect(|_| _ = shadow::block_at(address)).map(Slot::descriptor)
+    heap::slot_at(pointer & ADDRESS_MASK).inspect(|slot| slot.descriptor().detail.set(stamp.pack())).is_some()
 }
 
 /// The bytes must be readable.

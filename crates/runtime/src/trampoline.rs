@@ -3,7 +3,9 @@
 use core::arch::naked_asm;
 use core::arch::x86_64::{__cpuid, __cpuid_count};
 use core::sync::atomic::{AtomicU8, Ordering::Relaxed};
+use memtether_abi::SITE_DISTANCE_AT;
 use memtether_checker::stacks::Caller;
+use memtether_sys::program;
 
 const NO_AVX: u8 = 0;
 /// The processor can say whether the upper halves of the vector registers are in use.
@@ -26,17 +28,37 @@ pub struct Saved {
     pub arguments: [usize; 6],
     r10: usize,
     pub result: usize,
-    pub frame: usize,
+    frame: usize,
     return_address: usize,
 }
 
 impl Saved {
+    /// The stub's return address, if the call came from this one.
+    #[inline]
+    fn beyond(&self, stub: extern "C" fn()) -> Option<usize> {
+        let is_from_stub = self.return_address.wrapping_sub(stub as usize) < STUB_LENGTH;
+        is_from_stub.then_some(&raw const self.return_address as usize + 8 + STUB_FRAME)
+    }
+
+    /// That of the program's function.
+    #[inline]
+    pub fn frame(&self) -> usize {
+        // SAFETY: a helper has a frame pointer.
+        self.beyond(__memtether_stub_in_helper).map_or(self.frame, |_| unsafe { program::word(self.frame) })
+    }
+
     #[inline]
     pub fn caller(&self) -> Caller {
-        let is_from_stub = self.return_address.wrapping_sub(__memtether_stub as extern "C" fn() as usize) < STUB_LENGTH;
-        let skipped = if is_from_stub { 8 + STUB_FRAME } else { 0 };
-        // SAFETY: that field is where the call left it, and so is the stub's own return address.
-        unsafe { Caller::of_call(&raw const self.return_address as usize + skipped, self.frame) }
+        let in_helper = self.beyond(__memtether_stub_in_helper).map(|_| self.frame + 8);
+        let aside = self.beyond(__memtether_stub_aside).or(in_helper);
+        let slot = aside.or(self.beyond(__memtether_stub)).unwrap_or(&raw const self.return_address as usize);
+        // SAFETY: each of those is where a call left its return address.
+        let mut caller = unsafe { Caller::of_call(slot, self.frame()) };
+        if aside.is_some() {
+            // SAFETY: the pass has put these bytes after the call, and more code after them.
+            caller.address -= unsafe { program::word(caller.address + 1 + SITE_DISTANCE_AT) } as u32 as usize;
+        }
+        caller
     }
 }
 
@@ -126,30 +148,42 @@ const STUB_FRAME: usize = 64;
 /// The stub has made its call within this many bytes, and is longer.
 const STUB_LENGTH: usize = 56;
 
-/// Calls the slow path that has been pushed after its arguments, and leaves the result in its place. It keeps every register.
-#[unsafe(naked)]
-#[unsafe(no_mangle)]
-extern "C" fn __memtether_stub() {
-    naked_asm!(
-        ".cfi_startproc",
-        ".irp register, rax, r11, r9, r8, rcx, rdx, rsi, rdi",
-        "push \\register",
-        ".cfi_adjust_cfa_offset 8",
-        ".endr",
-        "mov rdi, [rsp + {frame} + 16]",
-        "mov rsi, [rsp + {frame} + 24]",
-        "mov rdx, [rsp + {frame} + 32]",
-        "mov rcx, [rsp + {frame} + 40]",
-        "mov r8, [rsp + {frame} + 48]",
-        "mov r9, [rsp + {frame} + 56]",
-        "call [rsp + {frame} + 8]",
-        "mov [rsp + {frame} + 8], rax",
-        ".irp register, rdi, rsi, rdx, rcx, r8, r9, r11, rax",
-        "pop \\register",
-        ".cfi_adjust_cfa_offset -8",
-        ".endr",
-        "ret",
-        ".cfi_endproc",
-        frame = const STUB_FRAME,
-    )
+/// Each calls the slow path that has been pushed after its arguments, and leaves the result in its place. It keeps every
+/// register. They differ in where they are called from (`crates/pass/src/assembly/`).
+macro_rules! stubs {
+    ($($name:ident $($unwinding:expr)?;)*) => {$(
+        #[unsafe(naked)]
+        #[unsafe(no_mangle)]
+        extern "C" fn $name() {
+            naked_asm!(
+                ".cfi_startproc",
+                $($unwinding,)?
+                ".irp register, rax, r9, r8, rcx, rdx, rsi, rdi, r11",
+                "push \\register",
+                ".cfi_adjust_cfa_offset 8",
+                ".endr",
+                "mov rdi, [rsp + {frame} + 16]",
+                "mov rsi, [rsp + {frame} + 24]",
+                "mov rdx, [rsp + {frame} + 32]",
+                "mov rcx, [rsp + {frame} + 40]",
+                "mov r8, [rsp + {frame} + 48]",
+                "mov r9, [rsp + {frame} + 56]",
+                "call [rsp + {frame} + 8]",
+                "mov [rsp + {frame} + 8], rax",
+                ".irp register, r11, rdi, rsi, rdx, rcx, r8, r9, rax",
+                "pop \\register",
+                ".cfi_adjust_cfa_offset -8",
+                ".endr",
+                "ret",
+                ".cfi_endproc",
+                frame = const STUB_FRAME,
+            )
+        }
+    )*};
+}
+
+stubs! {
+    __memtether_stub;
+    __memtether_stub_aside memtether_abi::returns_to_site!();
+    __memtether_stub_in_helper;
 }

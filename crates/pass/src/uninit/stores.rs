@@ -138,7 +138,7 @@ impl Tracker<'_> {
             return window.update(unit, covered, unwritten);
         }
         // Testing first keeps pages untouched, and lines that threads share unwritten.
-        guards.add(Conditions::of(unit, window.doubt(unit, covered)), || window.update(unit, covered, 0));
+        guards.add_frequent(Conditions::of(unit, window.doubt(unit, covered)), || window.update(unit, covered, 0));
     }
 
     /// Handles a store of whole words that have just been loaded, as a struct or a union is copied.

@@ -60,7 +60,22 @@ impl Window {
             Some(_) => self.mask(unit, bytes),
             None => ty.wide_constant((1 << self.reach()) - 1),
         };
-        unit.compare(unit.and(self.read(unit), mask), Predicate::NotEqual, ty.zero())
+        unit.compare(unit.and(self.read_beside_others(unit), mask), Predicate::NotEqual, ty.zero())
+    }
+
+    /// So that the fields of one struct share a shift.
+    fn read_beside_others(self, unit: &Unit) -> Value {
+        let (base, offset) = unit.strip_constants(self.pointer);
+        let words = match self.phase {
+            Some(phase) => offset.wrapping_add(7 - phase as i64).div_euclid(8),
+            None if offset % 8 == 0 => offset / 8,
+            None => return self.read(unit),
+        };
+        if words.unsigned_abs() >= layout::NEAR_UNWRITTEN as u64 {
+            return self.read(unit);
+        }
+        let table = layout::UNWRITTEN.wrapping_add_signed(words as isize);
+        unit.read(self.ty(unit), unit.in_table(table, unit.lshr(unit.to_word(base), unit.number(3)))).aligned(1)
     }
 
     /// Makes the bytes `covered` written, apart from those that are `unwritten`.

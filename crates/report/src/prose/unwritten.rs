@@ -1,6 +1,6 @@
 //! Words for the use of a value that was never written.
 
-use memtether_finding::raw::Use;
+use memtether_finding::raw::{Use, WHOLE_FRAME};
 use memtether_finding::{Block, Finding};
 
 use super::{Words, argument, is_heap};
@@ -23,7 +23,10 @@ pub(super) fn describe(finding: &Finding, usage: Use) -> Words {
         }
         (Use::Buffer { offset }, call) => {
             let reader = call.as_ref().map_or("a call".into(), |call| format!("`{}`", call.function));
-            let place = block.map(|block| format!(", from byte {offset} of {}", block_name(block)));
+            let place = block.map(|block| match block.allocator == WHOLE_FRAME {
+                true => format!(", from {}", block_name(block)),
+                false => format!(", from byte {offset} of {}", block_name(block)),
+            });
             let words =
                 Words::new(format!("{reader} reads memory that was never written{}", place.unwrap_or_default()));
             match call {
