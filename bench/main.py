@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from statistics import median
 
+import chart
 from building import Builder
 from columns import COLUMNS, NATIVE, Column
 from commands import ROOT, Failure, chooser, names, release_build, run_main
@@ -29,6 +30,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--cpu", action="store_true", help="report CPU time, which suffers less on a busy machine, not wall time")
     add("--second-thread", action="store_true", help="start an idle thread in each program, so that races are possible")
     add("--short", action="store_true", help="do about a sixth of each workload, for the slowest tools")
+    add("--chart", type=Path, metavar="FILE", help="also draw each mode beside its peer, as SVG")
     add("--cache", type=Path, default=ROOT / "target/bench", help="where builds are kept (default: target/bench)")
     add("--memtether", type=Path, help="the executable to measure (default: a release build of this checkout)")
     action = parser.add_mutually_exclusive_group().add_argument
@@ -106,7 +108,10 @@ def main() -> None:
     else:
         columns = [NATIVE, *(column for column in options.columns if column != NATIVE)]
         jobs = prepare(builder, options.programs, columns, with_bug=False)
-        print_results(measure(jobs, options.rounds, options.cpu), "CPU" if options.cpu else "wall")
+        results = measure(jobs, options.rounds, options.cpu)
+        print_results(results, "CPU" if options.cpu else "wall")
+        if options.chart:
+            options.chart.write_text(chart.draw(results.seconds))
 
 
 if __name__ == "__main__":

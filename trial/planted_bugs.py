@@ -1,6 +1,7 @@
 """Plants bugs in lines that projects' tests execute. Whichever a peer catches, the matching mode of ours must catch."""
 
 import random
+import shlex
 import subprocess
 from collections import Counter
 from collections.abc import Iterator
@@ -19,7 +20,6 @@ MATCHING = {"asan": "cc", "msan": "cc", "memcheck": "run"}
 # Every tool ends with this status at its first finding. Memcheck has none for a crash.
 CAUGHT = 86
 AT_FIRST_FINDING = {
-    "MEMTETHER_OPTIONS": f"error-exitcode={CAUGHT} halt-on-error=yes",
     "ASAN_OPTIONS": f"exitcode={CAUGHT}",
     "MSAN_OPTIONS": f"exitcode={CAUGHT}",
     "VALGRIND_OPTS": f"--error-exitcode={CAUGHT} --exit-on-first-error=yes --errors-for-leak-kinds=definite",
@@ -45,6 +45,9 @@ def tree_of(workshop: Workshop, project: Project, mode: Column) -> Path:
 
 
 def status(workshop: Workshop, project: Project, program: str, mode: Column, **variables: str) -> int:
+    variables["MEMTETHER_OPTIONS"] = shlex.join(
+        [f"error-exitcode={CAUGHT}", "halt-on-error=yes", *project.known_findings]
+    )
     return subprocess.run(
         f"timeout {PATIENCE_SECONDS} $RUN {program}",
         shell=True,

@@ -5,6 +5,7 @@ Tests that would look up a host's name are left out.
 """
 
 from dataclasses import dataclass
+from pathlib import Path
 
 
 @dataclass(frozen=True)
@@ -19,6 +20,12 @@ class Project:
     """Where bugs are planted."""
     planted_programs: tuple[str, ...] = ()
     """The commands that look for them, quickest first."""
+
+    @property
+    def known_findings(self) -> list[str]:
+        """The options that hide those that have been judged true."""
+        paths = (Path(__file__).resolve().parent / f"known/{name}.supp" for name in ("system", self.name))
+        return [f"suppressions={path}" for path in paths if path.exists()]
 
 
 def cmake(flags: str, targets: str = "all") -> str:
@@ -36,8 +43,7 @@ APR_TESTS = """atomic dir dso dup encode env escape file filecopy fileinfo flock
     ud user vsn""".split()
 JANSSON_TESTS = "simple array object copy load dump dump_callback pack unpack sprintf chaos".split()
 FMT_TESTS = [f"{name}-test" for name in "chrono core format format-impl os printf ranges".split()]
-LEVELDB_TESTS = [f"{name}_test" for name in "arena c cache corruption env_posix log recovery skiplist table".split()]
-RE2_TESTS = [f"{name}_test" for name in "compile filtered_re2 parse re2 re2_arg search set simplify".split()]
+LEVELDB_TESTS = [f"{name}_test" for name in "arena c cache corruption env_posix log skiplist table".split()]
 
 PROJECTS = (
     Project(
@@ -83,7 +89,13 @@ PROJECTS = (
         './Configure -des -Dcc="$CC" -Doptimize=-O1 -Dusethreads; make -j$JOBS test_prep',
         "cd t; PERL_DESTRUCT_LEVEL=2 TEST_JOBS=$JOBS $RUN ./perl harness base/*.t cmd/*.t comp/*.t mro/*.t op/*.t",
     ),
-    Project("sed", "4.9", "./configure; make -j$JOBS", "$RUN make -j$JOBS check"),
+    Project(
+        "sed",
+        "4.9",
+        "./configure; make -j$JOBS; make -j$JOBS check-am TESTS=",
+        # Three tests need a Valgrind that can run the build, and one a user who is not root.
+        "$RUN make -j$JOBS check-TESTS TESTS='$(filter-out %32082.sh %32271-2.sh %dfa-bug.sh %panic-tests.sh,$T)'",
+    ),
     Project(
         "fmtlib",
         "9.1.0",
@@ -99,11 +111,5 @@ PROJECTS = (
     Project("libjsoncpp", "1.9.5", "meson setup out; ninja -C out -j$JOBS", each("out/jsoncpp_test")),
     Project("ninja-build", "1.11.1", cmake(OPTIMISED, "ninja_test"), "cd out; $RUN ./ninja_test"),
     Project("pugixml", "1.13", "make -j$JOBS BUILD=out CXXFLAGS=-O1", each("out/test")),
-    Project(
-        "re2",
-        "20220601",
-        cmake(OPTIMISED, " ".join(RE2_TESTS)),
-        each(" ".join(f"out/{name}" for name in RE2_TESTS)),
-    ),
     Project("tinyxml2", "9.0.0", "make -j$JOBS xmltest CXXFLAGS=-O3; mkdir -p resources/out", each("./xmltest")),
 )

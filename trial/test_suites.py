@@ -9,14 +9,12 @@ from commands import Failure
 from projects import Project
 from workshop import Workshop, findings_to
 
-KNOWN = Path(__file__).resolve().parent / "known"
-
 
 def judge(workshop: Workshop, project: Project, findings: Path) -> str:
     files, report = [str(path) for path in findings.glob("*.json") if path.stat().st_size], findings.with_suffix(".txt")
     if not files:
         return "no findings"
-    known = [f"--suppressions={path}" for path in KNOWN.glob(f"{project.name}.supp")]
+    known = [f"--{option}" for option in project.known_findings]
     command = [str(workshop.memtether), "report", *known, f"--output={report}", *files]
     if subprocess.call(command, cwd=findings.with_name("source"), stderr=subprocess.DEVNULL) != 0:
         raise Failure(f"new findings; see {report}")
