@@ -8,6 +8,8 @@ pub fn before_users_flags(request: &Request) -> Vec<&'static str> {
     let checks = request.checks;
     // Without the second flag, clang marks no lifetimes at -O0.
     let mut flags = vec!["-g", "-Xclang", "-fsanitize-address-use-after-scope"];
+    // It follows variables that live on the stack, which few do here, and is slow.
+    flags.extend(["-Xclang", "-fexperimental-assignment-tracking=disabled"]);
     // With DWARF 5, clang warns of the checksums in its own assembly.
     if request.flags.iter().any(|flag| flag.to_string_lossy().trim_start_matches('-').starts_with("save-temps")) {
         flags.push("-fdebug-default-version=4");

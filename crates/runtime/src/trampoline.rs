@@ -3,7 +3,7 @@
 use core::arch::naked_asm;
 use core::arch::x86_64::{__cpuid, __cpuid_count};
 use core::sync::atomic::{AtomicU8, Ordering::Relaxed};
-use memtether_abi::SITE_DISTANCE_AT;
+use memtether_abi::{SITE_DISTANCE_AT, returns_to_site};
 use memtether_checker::stacks::Caller;
 use memtether_sys::program;
 
@@ -26,35 +26,34 @@ pub fn start() {
 #[repr(C)]
 pub struct Saved {
     pub arguments: [usize; 6],
-    r10: usize,
+    /// `r10`. A stub leaves here the complement of its stack pointer plus its flags, which no other caller has by chance.
+    stub_mark: usize,
     pub result: usize,
     frame: usize,
     return_address: usize,
 }
 
 impl Saved {
-    /// The stub's return address, if the call came from this one.
     #[inline]
-    fn beyond(&self, stub: extern "C" fn()) -> Option<usize> {
-        let is_from_stub = self.return_address.wrapping_sub(stub as usize) < STUB_LENGTH;
-        is_from_stub.then_some(&raw const self.return_address as usize + 8 + STUB_FRAME)
+    fn stub_flags(&self) -> Option<usize> {
+        Some((!self.stub_mark).wrapping_sub(&raw const self.return_address as usize + 8)).filter(|&it| it < STUB_KINDS)
     }
 
     /// That of the program's function.
     #[inline]
     pub fn frame(&self) -> usize {
+        let is_in_helper = self.stub_flags().is_some_and(|flags| flags & IN_HELPER != 0);
         // SAFETY: a helper has a frame pointer.
-        self.beyond(__memtether_stub_in_helper).map_or(self.frame, |_| unsafe { program::word(self.frame) })
+        if is_in_helper { unsafe { program::word(self.frame) } } else { self.frame }
     }
 
     #[inline]
     pub fn caller(&self) -> Caller {
-        let in_helper = self.beyond(__memtether_stub_in_helper).map(|_| self.frame + 8);
-        let aside = self.beyond(__memtether_stub_aside).or(in_helper);
-        let slot = aside.or(self.beyond(__memtether_stub)).unwrap_or(&raw const self.return_address as usize);
+        let (flags, own) = (self.stub_flags(), &raw const self.return_address as usize);
+        let slot = flags.map_or(own, |it| if it & IN_HELPER != 0 { self.frame + 8 } else { own + 8 + STUB_FRAME });
         // SAFETY: each of those is where a call left its return address.
         let mut caller = unsafe { Caller::of_call(slot, self.frame()) };
-        if aside.is_some() {
+        if flags.is_some_and(|it| it & (ASIDE | IN_HELPER) != 0) {
             // SAFETY: the pass has put these bytes after the call, and more code after them.
             caller.address -= unsafe { program::word(caller.address + 1 + SITE_DISTANCE_AT) } as u32 as usize;
         }
@@ -102,6 +101,10 @@ pub extern "C" fn enter() {
         "push \\register",
         ".endr",
         "mov rdi, rsp",
+        "lea rax, [r10 + rbp + 16 + {narrow}]",
+        "not rax",
+        "cmp rax, {narrow}",
+        "jb 2f",
         "cmp byte ptr [rip + {vectors}], {if_in_use}",
         "ja 3f",
         "jb 2f",
@@ -139,26 +142,31 @@ pub extern "C" fn enter() {
         ".cfi_def_cfa rsp, 8",
         "ret",
         ".cfi_endproc",
+        narrow = const NARROW,
         vectors = sym VECTORS,
         if_in_use = const AVX_IF_IN_USE,
     )
 }
 
-const STUB_FRAME: usize = 64;
-/// The stub has made its call within this many bytes, and is longer.
-const STUB_LENGTH: usize = 56;
+const STUB_FRAME: usize = 72;
+/// A stub's flags say where it is called from (`crates/pass/src/assembly/`).
+const ASIDE: usize = 1;
+const IN_HELPER: usize = 2;
+/// From a function without AVX. That saves asking the processor about its vectors, which costs more than all the rest.
+const NARROW: usize = 4;
+const STUB_KINDS: usize = 2 * NARROW;
 
 /// Each calls the slow path that has been pushed after its arguments, and leaves the result in its place. It keeps every
-/// register. They differ in where they are called from (`crates/pass/src/assembly/`).
+/// register.
 macro_rules! stubs {
-    ($($name:ident $($unwinding:expr)?;)*) => {$(
+    ($($name:ident: $flags:expr $(, $unwinding:expr)?;)*) => {$(
         #[unsafe(naked)]
         #[unsafe(no_mangle)]
         extern "C" fn $name() {
             naked_asm!(
                 ".cfi_startproc",
                 $($unwinding,)?
-                ".irp register, rax, r9, r8, rcx, rdx, rsi, rdi, r11",
+                ".irp register, rax, r10, r9, r8, rcx, rdx, rsi, rdi, r11",
                 "push \\register",
                 ".cfi_adjust_cfa_offset 8",
                 ".endr",
@@ -168,22 +176,28 @@ macro_rules! stubs {
                 "mov rcx, [rsp + {frame} + 40]",
                 "mov r8, [rsp + {frame} + 48]",
                 "mov r9, [rsp + {frame} + 56]",
+                "lea r10, [rsp + {flags}]",
+                "not r10",
                 "call [rsp + {frame} + 8]",
                 "mov [rsp + {frame} + 8], rax",
-                ".irp register, r11, rdi, rsi, rdx, rcx, r8, r9, rax",
+                ".irp register, r11, rdi, rsi, rdx, rcx, r8, r9, r10, rax",
                 "pop \\register",
                 ".cfi_adjust_cfa_offset -8",
                 ".endr",
                 "ret",
                 ".cfi_endproc",
                 frame = const STUB_FRAME,
+                flags = const $flags,
             )
         }
     )*};
 }
 
 stubs! {
-    __memtether_stub;
-    __memtether_stub_aside memtether_abi::returns_to_site!();
-    __memtether_stub_in_helper;
+    __memtether_stub: 0;
+    __memtether_stub_narrow: NARROW;
+    __memtether_stub_aside: ASIDE, returns_to_site!();
+    __memtether_stub_aside_narrow: ASIDE | NARROW, returns_to_site!();
+    __memtether_stub_in_helper: IN_HELPER;
+    __memtether_stub_in_helper_narrow: IN_HELPER | NARROW;
 }

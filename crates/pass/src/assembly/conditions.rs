@@ -8,13 +8,11 @@ use memtether_llvm::{Opcode, Predicate, Type, Value};
 #[derive(Clone, Copy)]
 struct Width(char, char, &'static str);
 
-const LONG: Width = Width('l', 'k', "%r11d");
-
 fn width(ty: Type) -> Option<Width> {
     match ty.integer_bits().or(ty.is_pointer().then_some(64))? {
         8 => Some(Width('b', 'b', "%r11b")),
         16 => Some(Width('w', 'w', "%r11w")),
-        32 => Some(LONG),
+        32 => Some(Width('l', 'k', "%r11d")),
         64 => Some(Width('q', 'q', "%r11")),
         _ => None,
     }
@@ -60,25 +58,30 @@ impl Statement<'_> {
             return Some(());
         }
         let width @ Width(suffix, modifier, _) = width(left.ty())?;
-        let (mnemonic, first, second) = match (with_constant(left, Opcode::And), immediate(right)) {
-            (Some((masked, mask)), Some(0)) if is_equality => return Some(self.test(masked, mask, width)),
+        match (with_constant(left, Opcode::And), immediate(right)) {
+            (Some((masked, mask)), Some(0)) if is_equality => self.test(masked, mask, width),
             // The low bits have a value just if they are clear once it has been taken away.
-            (Some((masked, mask)), Some(low)) if is_equality && suffix == 'q' && mask & (mask + 1) == 0 => {
+            (Some((masked, mask @ 0..4096)), Some(low @ 0..4096))
+                if is_equality && mask & (mask + 1) == 0 && low <= mask =>
+            {
                 let register = self.register(masked, 'q');
                 self.in_scratch = None;
-                self.line(format_args!("leal {}({register}), %r11d", -low));
-                return Some(self.line(format_args!("testl $${mask}, %r11d")));
+                self.line(format_args!("leal {}({register}), %r11d\ntestl $${mask}, %r11d", -low));
             }
-            (_, Some(number)) => match self.memory(left) {
-                Some(memory) => ("cmp", format!("$${number}"), memory),
-                None => ("cmp", format!("$${number}"), self.sum(left, width)),
-            },
-            (_, None) => {
-                let second = self.sum(left, width);
-                ("cmp", self.memory(right).unwrap_or_else(|| self.register(right, modifier)), second)
+            (_, Some(number)) if let Some(memory) = self.memory(left) => {
+                self.line(format_args!("cmp{suffix} $${number}, {memory}"));
             }
-        };
-        Some(self.line(format_args!("{mnemonic}{suffix} {first}, {second}")))
+            (_, number) => {
+                let left = self.sum(left, width);
+                let (mnemonic, right) = match number {
+                    Some(0) => ("test", left.clone()),
+                    Some(number) => ("cmp", format!("$${number}")),
+                    None => ("cmp", self.memory(right).unwrap_or_else(|| self.register(right, modifier))),
+                };
+                self.line(format_args!("{mnemonic}{suffix} {right}, {left}"));
+            }
+        }
+        Some(())
     }
 
     fn test(&mut self, value: Value, mask: i32, Width(suffix, modifier, _): Width) {

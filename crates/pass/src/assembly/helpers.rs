@@ -11,8 +11,9 @@ use core::cell::RefCell;
 use memtether_llvm::{Block, Linkage, Opcode, Place, Type, TypeKind, Value};
 use rustc_hash::FxHashMap;
 
+/// By their shapes, and by whether their callers have AVX.
 #[derive(Default)]
-pub struct Helpers(RefCell<FxHashMap<Vec<Token>, Value>>);
+pub struct Helpers(RefCell<FxHashMap<(Vec<Token>, bool), Value>>);
 
 /// A part of a helper's shape.
 #[derive(PartialEq, Eq, Hash)]
@@ -134,7 +135,7 @@ impl Region {
         statement.call_helper(&inputs, site);
         statement.has_registers_enough().then_some(())?;
         let mut helpers = unit.helpers.0.borrow_mut();
-        let known = helpers.entry(shape).and_modify(|_| self.erase(unit));
+        let known = helpers.entry((shape, statement.has_avx())).and_modify(|_| self.erase(unit));
         statement.name_helper(*known.or_insert_with(|| self.make_helper(unit, &inputs, result, guard.end)));
         Some(())
     }
@@ -146,7 +147,7 @@ impl Region {
     }
 
     fn make_helper(&self, unit: &Unit, inputs: &[Value], result: Option<Value>, end: Value) -> Value {
-        let (attributes, void) = (&unit.attributes, unit.module.void());
+        let (attributes, void, function) = (&unit.attributes, unit.module.void(), self.blocks[0].function());
         let helper = unit.module.add_function(c"memtether.helper", void.function(&[unit.pointer]));
         helper.set_linkage(Linkage::Internal);
         helper.set_convention(PRESERVE_ALL);
@@ -186,7 +187,7 @@ impl Region {
         self.blocks.iter().for_each(|block| block.move_to(helper));
         unit.before(end);
         result.inspect(|&result| _ = unit.write(unit.to_word(result), slot(0)).volatile());
-        calls.into_iter().for_each(|call| lower_call(unit, call, Stub::InHelper));
+        calls.into_iter().for_each(|call| lower_call(unit, call, function, Stub::InHelper));
         helper
     }
 }

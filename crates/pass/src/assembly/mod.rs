@@ -45,13 +45,17 @@ fn is_slow_path(function: Value) -> bool {
 pub fn lower_slow_calls(unit: &Unit) {
     for entry in unit.module.functions().filter(|&it| is_slow_path(it)) {
         let calls = entry.users().filter(|&it| is_slow_call(it) && is_allowed_in(unit, it.block().function()));
-        calls.collect::<Vec<_>>().into_iter().for_each(|call| lower_call(unit, call, Stub::InFunction));
+        calls
+            .collect::<Vec<_>>()
+            .into_iter()
+            .for_each(|call| lower_call(unit, call, call.block().function(), Stub::InFunction));
     }
 }
 
-fn lower_call(unit: &Unit, call: Value, stub: Stub) {
+/// `function` is the one whose registers must be kept.
+fn lower_call(unit: &Unit, call: Value, function: Value, stub: Stub) {
     let has_result = call.ty() != unit.module.void();
-    let mut statement = Statement::new(unit, call.block().function(), has_result);
+    let mut statement = Statement::new(unit, function, has_result);
     statement.call_runtime(call, stub);
     unit.before(call);
     let assembly = statement.build(None);

@@ -93,6 +93,10 @@ impl<'a> Statement<'a> {
         self.guard = Some((copies, at));
     }
 
+    pub fn has_avx(&self) -> bool {
+        has_feature(self.function, b"+avx")
+    }
+
     pub fn line(&mut self, line: Arguments) {
         let _ = writeln!(self.text, "{line}");
     }
@@ -175,7 +179,7 @@ impl<'a> Statement<'a> {
             Stub::InHelper => ("stub_in_helper", None),
         };
         let entry = format!("{}@GOTPCREL(%rip)", String::from_utf8_lossy(call.called_value().name()));
-        let target = format!("*__memtether_{stub}@GOTPCREL(%rip)");
+        let target = format!("*__memtether_{stub}{}@GOTPCREL(%rip)", if self.has_avx() { "" } else { "_narrow" });
         self.call(&call.arguments().collect::<Vec<_>>(), &entry, &target, site);
     }
 
