@@ -1,6 +1,7 @@
-//! The shapes of the caches, from the options or else from the host.
+//! The shapes of the caches, from the options or else from the host, and the arithmetic of their sets.
 
 use alloc::{ffi::CString, format, string::String, vec::Vec};
+use core::hint::select_unpredictable;
 use memtether_options::{Geometry, Options};
 use memtether_sys::file::File;
 
@@ -29,4 +30,21 @@ pub fn choose(options: &Options) -> [Geometry; 3] {
         options.d1.or(of_type("Data").next()).unwrap_or(USUAL_FIRST),
         options.ll.or(of_type("Unified").next_back()).unwrap_or(USUAL_LAST),
     ]
+}
+
+#[inline]
+pub fn set_of(line: usize, sets: usize) -> usize {
+    if sets.is_power_of_two() { line & (sets - 1) } else { line % sets }
+}
+
+pub fn has_one_set(Geometry { size, associativity, line }: Geometry) -> bool {
+    size == associativity * line
+}
+
+/// The way of a set that was used longest ago.
+#[inline(always)]
+pub fn oldest(times: impl Iterator<Item = usize>) -> usize {
+    let older =
+        |(least, way): (usize, usize), (index, time)| (least.min(time), select_unpredictable(time < least, index, way));
+    times.enumerate().fold((usize::MAX, 0), older).1
 }

@@ -1,19 +1,17 @@
 //! The last-level cache. Its table is too large for the host's own caches, so it is compact, and its accesses wait in a
 //! queue while their sets are fetched.
 
-use crate::profile::Site;
+use crate::profile::Cause;
 use alloc::vec::Vec;
 use core::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
 use core::ops::Range;
-use memtether_finding::cache::Event;
 use memtether_options::Geometry;
 
 const LONGEST_QUEUE: usize = 32;
 
 struct Waiting {
     lines: Range<usize>,
-    site: u32,
-    miss: Event,
+    cause: usize,
 }
 
 pub struct LastLevel {
@@ -35,14 +33,14 @@ impl LastLevel {
 
     #[inline]
     fn set(&mut self, line: usize) -> &mut [usize] {
-        &mut self.tags[crate::cache::set_of(line, self.sets) * self.associativity..][..self.associativity]
+        &mut self.tags[crate::geometry::set_of(line, self.sets) * self.associativity..][..self.associativity]
     }
 
-    /// A miss is counted for the site by the time that [`Self::settle`] has been called.
+    /// A miss is counted for its cause by the time that [`Self::settle`] has been called.
     #[inline]
-    pub fn access(&mut self, address: usize, size: usize, site: usize, miss: Event, sites: &mut [Site]) {
+    pub fn access(&mut self, address: usize, size: usize, cause: usize, causes: &mut [Cause]) {
         if self.queue.len() == LONGEST_QUEUE {
-            self.settle(sites);
+            self.settle(causes);
         }
         let lines = address >> self.line_bits..(address.wrapping_add(size - 1) >> self.line_bits) + 1;
         let set = self.set(lines.start).as_ptr_range();
@@ -50,14 +48,17 @@ impl LastLevel {
             // SAFETY: every x86-64 processor has it, and it does not fault.
             unsafe { _mm_prefetch::<_MM_HINT_T0>(tag.cast()) };
         }
-        self.queue.push(Waiting { lines, site: site as u32, miss });
+        self.queue.push(Waiting { lines, cause });
     }
 
-    pub fn settle(&mut self, sites: &mut [Site]) {
+    pub fn settle(&mut self, causes: &mut [Cause]) {
         let mut queue = core::mem::take(&mut self.queue);
-        for Waiting { lines, site, miss } in queue.drain(..) {
-            let has_missed = lines.fold(false, |missed, line| self.misses_line(line) | missed);
-            sites[site as usize].counts[miss] += u64::from(has_missed);
+        for Waiting { lines, cause } in queue.drain(..) {
+            let has_missed = match lines.len() {
+                1 => self.misses_line(lines.start),
+                _ => lines.fold(false, |missed, line| self.misses_line(line) | missed),
+            };
+            causes[cause].last_misses += u64::from(has_missed);
         }
         self.queue = queue;
     }

@@ -6,8 +6,9 @@
 
 extern crate alloc;
 
-mod cache;
+mod data;
 mod geometry;
+mod instructions;
 mod last_level;
 mod predictor;
 mod profile;

@@ -1,5 +1,6 @@
 //! Branch predictors of the kind and size that Cachegrind's manual describes, so that the two can be compared.
 
+use alloc::boxed::Box;
 use core::hint::select_unpredictable;
 
 const HISTORY_BITS: u32 = 7;
@@ -7,54 +8,72 @@ const ADDRESS_BITS: u32 = 7;
 const COUNTERS: usize = 1 << (HISTORY_BITS + ADDRESS_BITS);
 const TARGETS: usize = 512;
 
-/// The counters of one branch, of which the history picks one.
+/// How a block's last instruction is judged: the first of its counters, of which the history picks one, or with
+/// `INDIRECT` which of the targets is its own.
 #[derive(Clone, Copy)]
-pub struct Row(u16);
+pub struct Branch(u16);
 
-impl Row {
-    /// For a block that ends in no conditional branch. It is judged all the same, since choosing would cost more.
-    pub const NONE: Self = Self(COUNTERS as u16);
+impl Branch {
+    const INDIRECT: u16 = 1 << 15;
 
-    pub fn of(address: usize) -> Self {
+    pub fn conditional(address: usize) -> Self {
         Self(((address % (1 << ADDRESS_BITS)) << HISTORY_BITS) as u16)
+    }
+
+    pub fn indirect(address: usize) -> Self {
+        Self(Self::INDIRECT | (address % TARGETS) as u16)
+    }
+
+    /// It is judged all the same, since choosing would cost more. Such blocks take turns among some spare counters, so
+    /// that one need not wait for the one before.
+    pub fn predictable(block: usize) -> Self {
+        Self((COUNTERS + ((block % 16) << HISTORY_BITS)) as u16)
     }
 }
 
+/// Runs of a block, and above `MISPREDICTED` how many of them ended in a misprediction.
+pub type Tally = u64;
+pub const MISPREDICTED: u32 = 32;
+
+/// Its tables are together, so that one register reaches them all.
 pub struct Predictors {
     /// Each is twice a count that saturates at 3, and that predicts a branch to be taken from 2.
-    counters: [u8; 1 << u16::BITS],
-    targets: [usize; TARGETS],
+    counters: [u8; Branch::INDIRECT as usize],
+    /// By a counter plus the outcome: the next counter, and what a tally gains.
+    next: [u8; 256],
+    gains: [Tally; 256],
+    targets: [u32; TARGETS],
 }
 
 impl Predictors {
-    pub fn new() -> alloc::boxed::Box<Self> {
-        alloc::boxed::Box::new(Self { counters: [0; _], targets: [0; _] })
+    pub fn new() -> Box<Self> {
+        let mut predictors = Box::new(Self { counters: [0; _], next: [0; _], gains: [0; _], targets: [0; _] });
+        for case in 0..8 {
+            let (count, is_taken) = (case as u8 / 2, case % 2 == 1);
+            predictors.next[case] = 2 * if is_taken { (count + 1).min(3) } else { count.saturating_sub(1) };
+            predictors.gains[case] = gain((count >= 2) != is_taken);
+        }
+        predictors
     }
 
-    /// Gives 1 if the branch was mispredicted. `history` has the latest outcomes.
+    /// Gives what the block's tally gains. `history` has the latest outcomes. `after` is the address after the branch,
+    /// and `next` is where it went. Their low halves tell them apart.
     #[inline(always)]
-    pub fn judge_outcome(&mut self, history: &mut u16, row: Row, is_taken: bool) -> u64 {
-        /// By a counter plus the outcome: the next counter, and whether the outcome was a surprise.
-        const NEXT: [[u8; 256]; 2] = {
-            let mut table = [[0; 256]; 2];
-            let mut index = 0;
-            while index < 8 {
-                let (count, is_taken) = (index as u8 / 2, index % 2 == 1);
-                table[0][index] = 2 * if is_taken { count + (count < 3) as u8 } else { count.saturating_sub(1) };
-                table[1][index] = ((count >= 2) != is_taken) as u8;
-                index += 1;
-            }
-            table
-        };
-        let counter = &mut self.counters[usize::from(row.0 | (*history % (1 << HISTORY_BITS)))];
-        let case = usize::from(*counter | u8::from(is_taken));
-        *counter = NEXT[0][case];
-        *history = select_unpredictable(row.0 == Row::NONE.0, *history, *history << 1 | u16::from(is_taken));
-        NEXT[1][case].into()
+    pub fn judge(&mut self, history: &mut usize, Branch(branch): Branch, after: u32, next: u32) -> Tally {
+        if branch >= Branch::INDIRECT {
+            core::hint::cold_path();
+            return gain(core::mem::replace(&mut self.targets[usize::from(branch) % TARGETS], next) != next);
+        }
+        let (row, is_taken) = (usize::from(branch), usize::from(next != after));
+        let counter = &mut self.counters[row | (*history % (1 << HISTORY_BITS))];
+        let case = usize::from(*counter) | is_taken;
+        *counter = self.next[case];
+        *history = select_unpredictable(row < COUNTERS, *history << 1 | is_taken, *history);
+        self.gains[case]
     }
+}
 
-    #[inline(always)]
-    pub fn judge_target(&mut self, address: usize, target: usize) -> u64 {
-        (core::mem::replace(&mut self.targets[address % TARGETS], target) != target).into()
-    }
+#[inline(always)]
+fn gain(is_mispredicted: bool) -> Tally {
+    Tally::from(is_mispredicted) << MISPREDICTED | 1
 }

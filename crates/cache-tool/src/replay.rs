@@ -2,10 +2,11 @@
 //!
 //! Invariant: a `Local` is used only by its own thread, or by the last one once the others have stopped.
 
-use crate::cache::Cache;
+use crate::data::DataCache;
+use crate::instructions::InstructionCache;
 use crate::last_level::LastLevel;
 use crate::predictor::Predictors;
-use crate::profile::{Block, Ending, PROFILE, Profile, Site};
+use crate::profile::{Block, Cause, PROFILE, Profile};
 use alloc::{boxed::Box, vec::Vec};
 use memtether_finding::cache::Event;
 use memtether_translator::{Flow, Reg, Thread};
@@ -14,7 +15,7 @@ pub const BLOCKS: usize = 1024;
 /// No block makes more accesses than this.
 const MOST_ACCESSES: usize = 1024;
 
-/// An address, and a word that says whose access it is.
+/// The lowest address of some accesses that are near each other, and a word that says whose they are.
 #[derive(Clone, Copy)]
 #[repr(C, packed(4))]
 pub struct Access {
@@ -30,26 +31,20 @@ impl Tag {
     /// A longer access counts as one line's worth, as in Cachegrind.
     pub const LONGEST: usize = 64;
 
-    /// Past the eight millionth instruction, misses are put down to that one.
-    pub fn new(site: usize, size: usize, writes: bool) -> Self {
-        Self((site.min((1 << 23) - 1) << 9 | usize::from(writes) << 8 | (size.clamp(1, Self::LONGEST) - 1)) as u32)
+    /// How many causes it can name.
+    pub const CAUSES: usize = 1 << 26;
+
+    pub fn new(first_cause: usize, size: usize) -> Self {
+        Self((first_cause * Self::LONGEST + size - 1) as u32)
     }
 
     #[inline(always)]
-    fn size(self) -> usize {
-        usize::from(self.0 as u8) + 1
+    pub fn size(self) -> usize {
+        self.0 as usize % Self::LONGEST + 1
     }
 
-    fn site(self) -> usize {
-        self.0 as usize >> 9
-    }
-
-    fn events(self) -> [Event; 2] {
-        if self.0 & 1 << 8 == 0 {
-            [Event::FirstReadMisses, Event::LastReadMisses]
-        } else {
-            [Event::FirstWriteMisses, Event::LastWriteMisses]
-        }
+    fn cause(self) -> usize {
+        self.0 as usize / Self::LONGEST
     }
 }
 
@@ -66,10 +61,10 @@ pub struct Local {
 struct Core {
     /// Generated code fills its spare capacity.
     accesses: Vec<Access>,
-    instructions: Cache,
-    data: Cache,
+    instructions: InstructionCache,
+    data: DataCache,
     predictors: Box<Predictors>,
-    history: u16,
+    history: usize,
     /// The block whose branch has yet to be judged.
     previous: usize,
 }
@@ -80,11 +75,10 @@ impl Local {
         let (local, profile) = (unsafe { &mut *thread.local::<Self>() }, PROFILE.lock());
         let accesses =
             local.core.take().map_or_else(|| Vec::with_capacity(BLOCKS * MOST_ACCESSES), |core| core.accesses);
-        let [instructions, data] = [0, 1].map(|level| Cache::new(profile.geometry[level]));
         let core = local.core.insert(Box::new(Core {
             accesses,
-            instructions,
-            data,
+            instructions: InstructionCache::new(profile.geometry[0]),
+            data: DataCache::new(profile.geometry[1]),
             predictors: Predictors::new(),
             history: 0,
             previous: 0,
@@ -105,8 +99,9 @@ fn drain_then(thread: &Thread, then: impl FnOnce(&mut Core, &mut Profile)) {
     core.make_accesses(accesses, &mut profile);
     (local.room, local.next_access) = (BLOCKS, first);
     then(core, &mut profile);
-    let Profile { sites, last_level, .. } = &mut *profile;
-    last_level.settle(sites);
+    let Profile { causes, last_level, .. } = &mut *profile;
+    last_level.settle(causes);
+    profile.count_replay();
 }
 
 pub fn drain(thread: &Thread) {
@@ -118,14 +113,14 @@ pub fn when_full(thread: &mut Thread, _: usize) -> Flow {
     Flow::Resume
 }
 
-/// Bits of the argument of [`repeat`], above the tag of one element's write.
+/// Bits of the argument of [`repeat`], above the tag of one element's read. Its write has the next cause.
 pub const READS: usize = 1 << 32;
 
 /// A `rep movs` or `rep stos` is about to run. Each repetition counts as an instruction and a branch.
 pub fn repeat(thread: &mut Thread, form: usize) -> Flow {
     const DOWNWARDS: usize = 1 << 10;
     let (tag, count) = (Tag(form as u32), thread[Reg::Rcx]);
-    let sides = [(Reg::Rsi, Tag::new(tag.site(), tag.size(), false), Event::Reads), (Reg::Rdi, tag, Event::Writes)];
+    let sides = [(Reg::Rsi, tag, Event::Reads), (Reg::Rdi, Tag::new(tag.cause() + 1, tag.size()), Event::Writes)];
     let sides = &sides[usize::from(form & READS == 0)..];
     drain_then(thread, |core, profile| {
         let (length, step) = (count.saturating_mul(tag.size()), 1 << core.data.line_bits);
@@ -136,7 +131,7 @@ pub fn repeat(thread: &mut Thread, form: usize) -> Flow {
                 core.make_accesses(&[Access { address: thread[register].wrapping_add(offset), tag }], profile);
             }
         }
-        let counts = &mut profile.sites[tag.site()].counts;
+        let counts = &mut profile.sites[profile.causes[tag.cause()].site as usize].counts;
         sides.iter().for_each(|&(.., event)| counts[event] += count as u64);
         counts[Event::Instructions] += count as u64;
         counts[Event::Conditional] += count as u64 + 1;
@@ -146,90 +141,68 @@ pub fn repeat(thread: &mut Thread, form: usize) -> Flow {
 }
 
 #[inline]
-fn count_miss(
-    sites: &mut [Site],
-    last_level: &mut LastLevel,
-    [first, last]: [Event; 2],
-    Access { address, tag }: Access,
-) {
-    sites[tag.site()].counts[first] += 1;
-    last_level.access(address, tag.size(), tag.site(), last, sites);
+fn count_miss(causes: &mut [Cause], last_level: &mut LastLevel, cause: usize, address: usize) {
+    causes[cause].first_misses += 1;
+    last_level.access(address, causes[cause].size.into(), cause, causes);
 }
 
 impl Core {
-    fn run_blocks(&mut self, mut numbers: &[u32], Profile { blocks, sites, last_level, .. }: &mut Profile) {
-        while let Some((rest, block)) = self.run_until_doubt(numbers, blocks) {
-            numbers = rest;
-            for line in block.lines[0]..block.lines[1] + 1 {
-                let cache = &mut self.instructions;
-                if !cache.with_hits(|cache| cache.hit(line)) && cache.misses_line(line) {
-                    // The miss is that of the first instruction to reach into the line.
-                    let start = block.code.start.max(line << cache.line_bits);
-                    if let Some(site) = block.sites.clone().find(|&site| sites[site as usize].end > start) {
-                        let fetch = Access { address: start, tag: Tag::new(site as usize, 1, false) };
-                        count_miss(sites, last_level, [Event::FirstFetchMisses, Event::LastFetchMisses], fetch);
-                    }
+    fn run_blocks(
+        &mut self,
+        mut numbers: &[u32],
+        Profile { blocks, fetches, lines, causes, last_level, .. }: &mut Profile,
+    ) {
+        self.instructions.lines.resize_with(lines.len() + 1, Default::default);
+        let mut from = &blocks[self.previous];
+        // A run is counted with the judgement of its branch. The last of a list has none yet, and is counted early.
+        from.tally.update(|tally| tally.wrapping_sub(1));
+        while self.run_until_doubt(&mut numbers, &mut from, blocks) {
+            for fetch in &fetches[from.first_fetch as usize..][..from.fetch_count.into()] {
+                if self.instructions.misses(fetch.line, fetch.address) {
+                    count_miss(causes, last_level, fetch.cause as usize, fetch.address);
                 }
             }
         }
+        from.tally.update(|tally| tally.wrapping_add(1));
+        self.previous = blocks.element_offset(from).unwrap_or(0);
     }
 
-    /// Stops after a block that may miss, and gives the rest of the list with it. It makes no call, so that all it
-    /// needs stays in registers.
+    /// Gives true if it has stopped at a block that may miss. It makes no call, so that all it needs stays in registers.
     #[inline(never)]
-    fn run_until_doubt<'a, 'b>(
-        &mut self,
-        mut numbers: &'a [u32],
-        blocks: &'b [Block],
-    ) -> Option<(&'a [u32], &'b Block)> {
-        let (mut from, mut history, predictors) = (&blocks[self.previous], self.history, &mut *self.predictors);
-        let doubt = self.instructions.with_hits(|cache| {
-            loop {
-                // SAFETY: generated code lists only the numbers that `add_block` gave.
-                let block = unsafe { blocks.get_unchecked(*numbers.split_off_last()? as usize) };
-                block.runs.update(|runs| runs + 1);
-                let missed = match from.ending {
-                    Ending::Indirect => {
-                        predictors.judge_target(from.code.end - usize::from(from.branch_length), block.code.start)
-                    }
-                    _ => predictors.judge_outcome(&mut history, from.row, block.code.start != from.code.end),
-                };
-                from.mispredictions.update(|count| count + missed);
-                from = block;
-                // Most blocks have one line or two. Using a line twice changes nothing, and spares a branch.
-                let [first, last] = block.lines;
-                if block.is_long || !cache.hit(first) || !cache.hit(last) {
-                    return Some((numbers, block));
-                }
-            }
+    fn run_until_doubt<'a>(&mut self, rest: &mut &[u32], latest: &mut &'a Block, blocks: &'a [Block]) -> bool {
+        let (numbers, mut from, mut history) = (*rest, *latest, self.history);
+        let (predictors, lines) = (&mut *self.predictors, &mut self.instructions.lines[..]);
+        self.instructions.time += numbers.len();
+        let end = self.instructions.time;
+        let doubt = (0..numbers.len()).rev().find(|&index| {
+            // SAFETY: generated code lists only the numbers that `add_block` gave.
+            let block = unsafe { blocks.get_unchecked(numbers[index] as usize) };
+            let gain = predictors.judge(&mut history, from.branch, from.end, block.start);
+            from.tally.update(|tally| tally.wrapping_add(gain));
+            from = block;
+            !block.lines.iter().all(|line| {
+                // SAFETY: the caller has made room for every line.
+                let line = unsafe { lines.get_unchecked_mut(line.0 as usize) };
+                line.is_present.then(|| line.used = end - index).is_some()
+            })
         });
-        (self.previous, self.history) = (blocks.element_offset(from).unwrap_or(0), history);
-        doubt
+        (*rest, *latest, self.history) = (&numbers[..doubt.unwrap_or(0)], from, history);
+        doubt.is_some()
     }
 
-    fn make_accesses(&mut self, mut accesses: &[Access], Profile { sites, last_level, .. }: &mut Profile) {
-        while let &[Access { address, tag }, ref rest @ ..] = skip_hits(&mut self.data, accesses) {
-            if self.data.misses(address, tag.size()) {
-                count_miss(sites, last_level, tag.events(), Access { address, tag });
+    fn make_accesses(&mut self, mut accesses: &[Access], Profile { causes, last_level, .. }: &mut Profile) {
+        while let &[Access { address, tag }, ref rest @ ..] = self.data.skip_hits(accesses) {
+            for index in tag.cause().. {
+                let Cause { offset, size, has_next, .. } = causes[index];
+                let address = address.wrapping_add(offset.into());
+                if self.data.misses(address, size.into()) {
+                    count_miss(causes, last_level, index, address);
+                }
+                if !has_next {
+                    break;
+                }
             }
             accesses = rest;
         }
     }
-}
-
-#[inline(never)]
-fn skip_hits<'a>(cache: &mut Cache, accesses: &'a [Access]) -> &'a [Access] {
-    const USUAL_BITS: u32 = 6;
-    #[inline(always)]
-    fn count(cache: &mut Cache, accesses: &[Access], bits: u32) -> usize {
-        cache.with_hits(|cache| {
-            let is_hit = |&&Access { address, tag }: &&Access| {
-                let (first, last) = (address >> bits, address.wrapping_add(tag.size() - 1) >> bits);
-                cache.hit(first) && (first == last || first + 1 == last && cache.hit(last))
-            };
-            accesses.iter().take_while(is_hit).count()
-        })
-    }
-    let bits = cache.line_bits;
-    &accesses[if bits == USUAL_BITS { count(cache, accesses, USUAL_BITS) } else { count(cache, accesses, bits) }..]
 }
