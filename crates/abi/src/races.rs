@@ -8,6 +8,8 @@
 //! if (filter ^ key) & needed(size, address % 8, writes) != 0 { call the detector }
 //! ```
 //!
+//! An access that may reach several granules tests each one's filter for its [`Part`].
+//!
 //! A thread's *key* is zero while its accesses need no check, as before a second thread has started.
 
 use crate::layout::ADDRESS_BITS;
@@ -34,8 +36,76 @@ pub const fn covering(bytes: u8, writes: bool) -> u64 {
 }
 
 /// The bits in which a filter must equal the key. No filter covers an access that runs on into the next granule.
+#[inline]
 pub const fn needed(size: usize, offset: usize, writes: bool) -> u64 {
     if offset + size > GRANULE { NEVER } else { EPOCH | covering((((1u16 << size) - 1) << offset) as u8, writes) }
+}
+
+/// What [`Part::needs`] gives, at an address that fits in an instruction. It has a row for each part and direction, and
+/// a column for each offset of the access in its first granule.
+pub const NEEDS: Range<usize> = TABLE.end..TABLE.end + (8 << 10);
+
+/// Which bytes of an access one filter is asked about.
+#[derive(Clone, Copy)]
+pub enum Part {
+    /// All of them, so that an access that reaches two granules fails.
+    Whole { size: usize },
+    /// Those in its first granule.
+    First { size: usize },
+    /// Those in a later granule, which starts `rest` bytes before the access's end if the offset is zero.
+    Later { rest: isize },
+}
+
+impl Part {
+    /// One for each granule that an access may reach.
+    pub fn of_access(size: usize) -> impl Iterator<Item = Self> {
+        (0..(size + GRANULE - 1).div_ceil(GRANULE)).map(move |granule| match granule {
+            0 => Self::First { size: size.min(GRANULE) },
+            _ => Self::Later { rest: (size as isize - (granule * GRANULE) as isize).min(GRANULE as isize) },
+        })
+    }
+
+    pub fn all() -> impl Iterator<Item = Self> {
+        (1..=2 * GRANULE).flat_map(Self::of_access).chain((1..=GRANULE).map(|size| Self::Whole { size }))
+    }
+
+    /// The address of its row in [`NEEDS`].
+    pub fn row(self, writes: bool) -> usize {
+        let index = match self {
+            Self::Whole { size } => size,
+            Self::First { size } => GRANULE + size,
+            Self::Later { rest } => (3 * GRANULE).wrapping_add_signed(rest),
+        };
+        NEEDS.start + (2 * index + usize::from(writes)) * size_of::<[u64; GRANULE]>()
+    }
+
+    pub fn needs(self, offset: usize, writes: bool) -> u64 {
+        match self {
+            Self::Whole { size } => needed(size, offset, writes),
+            Self::First { size } => needed(size.min(GRANULE - offset), offset, writes),
+            Self::Later { rest } => match offset.saturating_add_signed(rest) {
+                0 => 0,
+                size => needed(size.min(GRANULE), 0, writes),
+            },
+        }
+    }
+}
+
+/// A *context* is a hash of the return addresses on the stack, which compiled code keeps up as it makes calls. With it,
+/// a stack is unwound only the first time that it is seen. It is zero outside all checked code.
+///
+/// ```text
+/// context = callers_context << SHIFT ^ term(return_address)
+/// ```
+pub mod context {
+    /// Outer frames are shifted out, so deep recursion makes no new contexts.
+    pub const SHIFT: u32 = 4;
+    pub const MULTIPLIER: u64 = 0x9e37_79b9_7f4a_7c15;
+    pub const ROTATION: u32 = 32;
+
+    pub const fn term(return_address: usize) -> u64 {
+        (return_address as u64).wrapping_mul(MULTIPLIER).rotate_left(ROTATION)
+    }
 }
 
 /// How the C and C++ memory model orders an atomic operation or a fence, and what it does.

@@ -3,10 +3,12 @@
 //! Threads update the shadow without locks. Every word that they write describes an access that really happened, so
 //! a lost update loses only knowledge.
 
+use crate::cells::{Cell, Filter, bytes_in_one_granule};
 use crate::clock::Epoch;
 use crate::objects::{self, Key};
+use crate::recorder::{record_in_order, record_run};
 use crate::shadow::{self, CELLS, Granule};
-use crate::sites::{self, Site};
+use crate::sites::{Extent, Site};
 use crate::{Action, threads};
 use alloc::collections::BTreeMap;
 use core::ops::Range;
@@ -15,79 +17,44 @@ use memtether_abi::races::{EPOCH, GRANULE, covering};
 use memtether_checker::reporter;
 use memtether_sys::mutex::Mutex;
 
-/// A filter also says how many of its granule's cells are in use.
-const COUNT_SHIFT: u32 = 17;
-const COUNT: u64 = 7 << COUNT_SHIFT;
 /// A freed block is recorded as written this far. Beyond, it is only checked where it has been used.
 const RECORDED_OF_FREED: usize = 4096;
 /// A thread takes a filter over from another reader once in this many tries, so that they do not fight over its line.
 const TRIES_FOR_A_FILTER: usize = 64;
 
-/// One access to some bytes of a granule: its epoch, site, kind and bytes. With no bytes, it is vacant.
-#[derive(Clone, Copy)]
-pub struct Cell(u64);
-
-impl Cell {
-    const BYTES: u64 = 0xff;
-    pub const WRITES: u64 = 1 << 8;
-    /// It is not atomic. Each of the two bits makes an access race with more.
-    pub const PLAIN: u64 = 1 << 9;
-    const KIND: u64 = Self::WRITES | Self::PLAIN;
-    const SITE_SHIFT: u32 = 10;
-
-    pub fn epoch(self) -> Epoch {
-        Epoch::unpack(self.0)
-    }
-
-    pub fn site(self) -> Site {
-        Site((self.0 >> Self::SITE_SHIFT) as u32 % sites::CAPACITY as u32)
-    }
-
-    pub fn kind(self) -> u64 {
-        self.0 & Self::KIND
-    }
-
-    #[inline]
-    fn conflicts_with(self, other: Self) -> bool {
-        self.0 & other.0 & Self::BYTES != 0 && (self.0 | other.0) & Self::KIND == Self::KIND
-    }
-
-    /// Whether all that races with the other kind of access races with this kind too.
-    #[inline]
-    fn outranks(self, other: Self) -> bool {
-        other.0 & !self.0 & Self::KIND == 0
-    }
-
-    #[inline]
-    fn agrees(self, other: Self, bits: u64) -> bool {
-        (self.0 ^ other.0) & bits == 0
-    }
-}
-
-const _: () = assert!(Cell::SITE_SHIFT + sites::CAPACITY.ilog2() == EPOCH.trailing_zeros());
-
 /// An access that is being checked.
 pub struct Probe {
     pub bytes: Range<usize>,
     pub kind: u64,
-    pub is_free: bool,
-    /// Its site, in its place in a cell, once some granule has needed it.
-    site: Option<u64>,
-    /// The first earlier access that it races with, and an address that both reach.
+    pub extent: Extent,
+    /// Once some granule has needed it.
+    site: Option<Site>,
+    /// An earlier access that it races with, and the first address that it reaches in a race.
     pub race: Option<(Cell, usize)>,
 }
 
 impl Probe {
     #[inline]
-    pub fn new(address: usize, size: usize, kind: u64) -> Self {
-        Self { bytes: address..address.saturating_add(size), kind, is_free: false, site: None, race: None }
+    pub fn new(address: usize, size: usize, kind: u64, extent: Extent) -> Self {
+        Self { bytes: address..address.saturating_add(size), kind, extent, site: None, race: None }
     }
 }
 
 impl Action<'_> {
-    /// A plain read or write.
+    /// A plain read or write, by an instruction whose accesses all have this size.
     #[inline]
+    pub fn operand(&mut self, address: usize, size: usize, writes: bool) {
+        self.check_plain(address, size, writes, Extent::Fixed);
+    }
+
+    /// Any other plain read or write.
+    #[inline(never)]
     pub fn access(&mut self, address: usize, size: usize, writes: bool) {
+        self.check_plain(address, size, writes, Extent::Varying);
+    }
+
+    #[inline(always)]
+    fn check_plain(&mut self, address: usize, size: usize, writes: bool, extent: Extent) {
         if self.thread.key() == 0 {
             return;
         }
@@ -95,7 +62,7 @@ impl Action<'_> {
         if self.thread.infers_atomics && size <= GRANULE && self.access_as_atomic(address, size, writes) {
             return;
         }
-        let mut probe = Probe::new(address, size, Cell::PLAIN | if writes { Cell::WRITES } else { 0 });
+        let mut probe = Probe::new(address, size, Cell::plain(writes), extent);
         self.probe(&mut probe);
         // Another thread may have found it to be an atomic variable just now, and too early to see this access.
         if self.thread.infers_atomics && size <= GRANULE {
@@ -143,13 +110,14 @@ impl Action<'_> {
     #[inline]
     fn probe_free(&mut self, block: &Range<usize>) {
         self.thread.settle();
-        let mut probe = Probe { is_free: true, ..Probe::new(block.start, block.len(), Cell::KIND) };
-        let recorded = block.end.min(block.start + RECORDED_OF_FREED);
-        self.probe_part(block.start..recorded, &mut probe, false);
+        let mut probe = Probe::new(block.start, block.len(), Cell::KIND, Extent::Freed);
+        // The rest of its last granule is no other block's, and whole granules are quicker.
+        let recorded = block.end.next_multiple_of(GRANULE).min(block.start + RECORDED_OF_FREED);
+        self.probe_range(block.start..recorded, &mut probe);
         if block.len() > 16 * RECORDED_OF_FREED {
-            shadow::used_parts(recorded..block.end, |part| self.probe_part(part, &mut probe, true));
-        } else {
-            self.probe_part(recorded..block.end, &mut probe, true);
+            shadow::used_parts(recorded..block.end, |part| self.probe_used(part, &mut probe));
+        } else if recorded < block.end {
+            self.probe_used(recorded..block.end, &mut probe);
         }
         if probe.race.is_some() {
             self.report_race(&probe);
@@ -157,135 +125,127 @@ impl Action<'_> {
     }
 
     /// Checks and records an access. The thread's key must not be zero.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn probe(&mut self, probe: &mut Probe) {
-        let (start, size) = (probe.bytes.start, probe.bytes.len());
-        if size.wrapping_sub(1) >= GRANULE - start % GRANULE {
-            return self.probe_part(probe.bytes.clone(), probe, false);
-        }
+        let start = probe.bytes.start;
+        let Some(bytes) = bytes_in_one_granule(start, probe.bytes.len()) else {
+            return self.probe_range(probe.bytes.clone(), probe);
+        };
         if let Some(granule) = Granule::at(start) {
-            let bytes = u8::MAX >> (GRANULE - size) << (start % GRANULE);
             self.probe_granule(granule, start & !(GRANULE - 1), bytes, probe);
         }
     }
 
-    #[inline(always)]
-    fn probe_granule(&mut self, granule: Granule, at: usize, bytes: u8, probe: &mut Probe) {
-        let (key, filter) = (self.thread.key(), granule.filter().load(Acquire));
-        if (filter ^ key) & (EPOCH | covering(bytes, probe.kind & Cell::WRITES != 0)) != 0 || probe.is_free {
-            self.touch(granule, filter, Cell(key & EPOCH | probe.kind | u64::from(bytes)), at, probe);
-        }
-    }
-
     #[inline(never)]
-    fn probe_part(&mut self, range: Range<usize>, probe: &mut Probe, skips_unused: bool) {
+    fn probe_range(&mut self, range: Range<usize>, probe: &mut Probe) {
+        if range.len() >= shadow::HUGE_PAGE {
+            shadow::expect_dense_use(range.clone());
+        }
         for part in shadow::by_chunk(range) {
-            let Some(first) = Granule::at(part.start) else { continue };
-            let (base, mut at) = (part.start & !(GRANULE - 1), part.start);
+            let Some(mut granule) = Granule::at(part.start) else { continue };
+            let (mut at, mut bytes) = (part.start & !(GRANULE - 1), u8::MAX << (part.start % GRANULE));
             while at < part.end {
-                if at.is_multiple_of(GRANULE) && part.end - at >= GRANULE {
-                    let (granule, whole) = (first.after((at - base) / GRANULE), (part.end - at) / GRANULE);
-                    at += GRANULE * self.probe_simple_granules(granule, whole, probe, skips_unused);
+                if bytes == u8::MAX && part.end - at >= GRANULE {
+                    let done = self.record_whole_granules(granule, (part.end - at) / GRANULE, probe);
+                    (granule, at) = (granule.after(done), at + done * GRANULE);
                     if at == part.end {
                         break;
                     }
                 }
-                let (start, granule) = (at & !(GRANULE - 1), first.after((at - base) / GRANULE));
-                let bytes = (u8::MAX << (at - start)) & (u8::MAX >> (start + GRANULE).saturating_sub(part.end));
-                if !skips_unused || granule.filter().load(Relaxed) != 0 {
-                    self.probe_granule(granule, start, bytes, probe);
-                }
-                at = start + GRANULE;
+                self.probe_granule(granule, at, bytes & (u8::MAX >> (at + GRANULE).saturating_sub(part.end)), probe);
+                (granule, at, bytes) = (granule.after(1), at + GRANULE, u8::MAX);
             }
         }
     }
 
-    /// Does the work of `touch` for whole granules, as long as each is covered already or this access takes the place
-    /// of all that it remembers. Gives how many it has done.
+    /// Leaves out the granules that remember nothing. The range must start at one.
     #[inline(never)]
-    fn probe_simple_granules(&mut self, first: Granule, most: usize, probe: &mut Probe, skips_unused: bool) -> usize {
-        let (key, is_free, infers_atomics) = (self.thread.key(), probe.is_free, self.thread.infers_atomics);
-        let (covers, mut new) = (covering(u8::MAX, probe.kind & Cell::WRITES != 0), Cell(key & EPOCH | probe.kind));
-        if probe.kind & Cell::PLAIN == 0 {
-            return 0;
+    fn probe_used(&mut self, range: Range<usize>, probe: &mut Probe) {
+        let is_used = |at: usize| Granule::existing(at).is_some_and(|granule| granule.filter().load(Relaxed) != 0);
+        let mut starts = range.clone().step_by(GRANULE);
+        while let Some(start) = starts.find(|&at| is_used(at)) {
+            self.probe_range(start..starts.find(|&at| !is_used(at)).unwrap_or(range.end), probe);
         }
-        for done in 0..most {
-            let granule = first.after(done);
-            let filter = granule.filter().load(Acquire);
-            if (filter ^ key) & (EPOCH | covers) == 0 && !is_free || filter == 0 && skips_unused {
-                continue;
-            }
-            let is_replaced = |index| {
-                let old = Cell(granule.cell(index).load(Relaxed));
-                new.outranks(old) && self.thread.clock.has_seen(old.epoch())
-            };
-            if !(0..((filter & COUNT) >> COUNT_SHIFT) as usize).all(is_replaced) {
-                return done;
-            }
-            if new.0 & Cell::BYTES == 0 {
-                new.0 |= Cell::BYTES | self.site_bits(probe);
-            }
-            granule.cell(0).store(new.0, Relaxed);
-            granule.set_filter(key & EPOCH | covers | 1 << COUNT_SHIFT, infers_atomics);
+    }
+
+    /// As `probe_granule` for each, as far as they take the short way. Gives how many it has done.
+    #[inline(always)]
+    fn record_whole_granules(&mut self, first: Granule, most: usize, probe: &mut Probe) -> usize {
+        let (recorder, infers_atomics) = (self.thread.recorder, self.thread.infers_atomics);
+        let (new, is_free) = (Cell::new(recorder.key, probe.kind, u8::MAX), probe.extent == Extent::Freed);
+        let filter = |index| Filter(first.after(index).filter().load(Acquire));
+        let covered = (0..most).take_while(|&index| !is_free && filter(index).covers(new)).count();
+        if covered == most || probe.kind & Cell::PLAIN == 0 || !recorder.has_ordered(filter(covered)) {
+            return covered;
         }
-        most
+        let (rest, count, site) = (first.after(covered), most - covered, self.site_of(probe));
+        let recorded = match new.writes() {
+            true => record_run::<true>(recorder, rest, count, site, is_free, infers_atomics),
+            false => record_run::<false>(recorder, rest, count, site, is_free, infers_atomics),
+        };
+        covered + recorded
     }
 
     #[inline(always)]
-    fn touch(&mut self, granule: Granule, filter: u64, mut new: Cell, at: usize, probe: &mut Probe) {
-        let mut count = (((filter & COUNT) >> COUNT_SHIFT) as usize).min(CELLS);
-        let (mut known, mut vacant, mut siblings, mut in_use) = (0, count, 0, 0);
-        for index in 0..count {
-            let mut old = Cell(granule.cell(index).load(Relaxed));
-            let is_same_epoch = old.agrees(new, EPOCH);
-            if is_same_epoch && old.outranks(new) && !probe.is_free {
-                known |= old.0;
-                siblings |= u32::from(old.agrees(new, Cell::KIND)) << index;
-            } else if is_same_epoch || self.thread.clock.has_seen(old.epoch()) {
-                if new.outranks(old) && old.0 & new.0 & Cell::BYTES != 0 {
-                    old.0 &= !(new.0 & Cell::BYTES);
-                    granule.cell(index).store(old.0, Relaxed);
-                }
-            } else if old.conflicts_with(new) && probe.race.is_none() {
-                probe.race = Some((old, at + (old.0 & new.0).trailing_zeros() as usize));
-            }
-            if old.0 & Cell::BYTES == 0 {
-                vacant = vacant.min(index);
-            } else {
-                in_use = index + 1;
-            }
-        }
-        let is_own_filter = Cell(filter).agrees(new, EPOCH);
-        if new.0 & !known & Cell::BYTES != 0 {
-            let bytes = new.0 & Cell::BYTES;
-            let siblings = (0..count).filter(|index| siblings >> index & 1 != 0);
-            let mut siblings = siblings.map(|index| (index, Cell(granule.cell(index).load(Relaxed))));
-            new.0 |= self.site_bits(probe);
-            // With no room left, neighbouring bytes share the site of the first of them.
-            let bits = if vacant < CELLS { !Cell::BYTES } else { EPOCH | Cell::KIND };
-            let (index, cell) = match siblings.find(|(_, old)| old.agrees(new, bits)) {
-                Some((index, old)) => (index, old.0 | bytes),
-                None if vacant < CELLS => (vacant, new.0),
-                None => (self.victim(granule), new.0),
-            };
-            granule.cell(index).store(cell, Relaxed);
-            // Vacant cells at the end would be read again by every later access.
-            count = in_use.max(index + 1);
-        } else if !is_own_filter && !self.next_turn().is_multiple_of(TRIES_FOR_A_FILTER) {
+    fn probe_granule(&mut self, granule: Granule, at: usize, bytes: u8, probe: &mut Probe) {
+        let (recorder, filter) = (self.thread.recorder, Filter(granule.filter().load(Acquire)));
+        let new = Cell::new(recorder.key, probe.kind, bytes);
+        if filter.covers(new) && probe.extent != Extent::Freed {
             return;
         }
-        let covered = match probe.kind & Cell::PLAIN {
-            0 => filter & !COUNT,
-            _ if is_own_filter => filter & !COUNT | covering(new.0 as u8, probe.kind & Cell::WRITES != 0),
-            _ => new.0 & EPOCH | covering(new.0 as u8, probe.kind & Cell::WRITES != 0),
+        if probe.kind & Cell::PLAIN != 0 && recorder.has_ordered(filter) {
+            record_in_order(granule, filter, new.at(self.site_of(probe)), self.thread.infers_atomics);
+        } else {
+            self.touch(granule, filter, new, at, probe);
+        }
+    }
+
+    /// Holds an access against each cell, and records it.
+    #[inline(never)]
+    fn touch(&mut self, granule: Granule, mut filter: Filter, new: Cell, at: usize, probe: &mut Probe) {
+        let (mut known, mut is_ordered, mut rival) = (0, true, None::<Cell>);
+        let mut cells = [Cell(0); CELLS];
+        for index in filter.used() {
+            let mut old = Cell(granule.cell(index).load(Relaxed));
+            let is_same_epoch = old.agrees(new, EPOCH);
+            if is_same_epoch && old.outranks(new) && probe.extent != Extent::Freed {
+                known |= old.bytes();
+            } else if !is_same_epoch && !self.thread.clock.has_seen(old.epoch()) {
+                is_ordered = false;
+                if old.conflicts_with(new) && rival.is_none_or(|rival| old.writes() && !rival.writes()) {
+                    rival = Some(old);
+                }
+            } else if old.left_by(new).bytes() != old.bytes() {
+                old = old.left_by(new);
+                granule.cell(index).store(old.0, Relaxed);
+            }
+            (cells[index % CELLS], filter) = (old, filter.using(index, old.bytes() != 0));
+        }
+        if let Some(rival) = rival {
+            probe.race.get_or_insert((rival, at + (rival.bytes() & new.bytes()).trailing_zeros() as usize));
+        }
+        if new.bytes() & !known != 0 {
+            let (index, cell) = new.at(self.site_of(probe)).place_among(&cells, || self.victim(&cells));
+            granule.cell(index).store(cell.0, Relaxed);
+            filter = filter.using(index, true);
+        } else if !filter.is_of_epoch(new) && !self.next_turn().is_multiple_of(TRIES_FOR_A_FILTER) {
+            return;
+        }
+        // An atomic access covers nothing, and so may leave the filter with another thread's epoch.
+        filter = if probe.kind & Cell::PLAIN == 0 {
+            filter.ordered(false)
+        } else {
+            filter.covering(new).ordered(is_ordered)
         };
-        granule.set_filter(covered | (count as u64) << COUNT_SHIFT, self.thread.infers_atomics);
+        granule.set_filter(filter.0, self.thread.infers_atomics);
     }
 
     #[inline(always)]
-    fn site_bits(&mut self, probe: &mut Probe) -> u64 {
-        let (size, is_free) = (probe.bytes.len(), probe.is_free);
-        *probe.site.get_or_insert_with(|| u64::from(self.site(size, is_free).0) << Cell::SITE_SHIFT)
+    fn site_of(&mut self, probe: &mut Probe) -> Site {
+        match probe.site {
+            Some(site) => site,
+            None => *probe.site.insert(self.site(probe.bytes.len(), probe.extent)),
+        }
     }
 
     fn next_turn(&mut self) -> usize {
@@ -294,13 +254,10 @@ impl Action<'_> {
     }
 
     /// The cell that is least likely to be needed: a read rather than a write, and one that has been ordered.
-    #[cold]
-    fn victim(&mut self, granule: Granule) -> usize {
+    #[inline(never)]
+    fn victim(&mut self, cells: &[Cell; CELLS]) -> usize {
         let first = self.next_turn();
-        let worth = |&index: &usize| {
-            let cell = Cell(granule.cell(index).load(Relaxed));
-            (cell.0 & Cell::WRITES, !self.thread.clock.has_seen(cell.epoch()))
-        };
+        let worth = |&index: &usize| (cells[index].writes(), !self.thread.clock.has_seen(cells[index].epoch()));
         (first..first + CELLS).map(|index| index % CELLS).min_by_key(worth).unwrap_or(0)
     }
 }
@@ -319,12 +276,11 @@ fn is_atomic_in_source(instruction: usize) -> bool {
 /// An address has turned out to be an atomic variable, so its earlier writes were releases and its reads acquisitions.
 pub fn reinterpret(granule: Granule, address: usize, mut released: impl FnMut(Epoch)) {
     let bit = 1 << (address % GRANULE);
-    let filter = granule.filter().fetch_and(!covering(bit, true), Acquire);
-    for index in 0..((filter & COUNT) >> COUNT_SHIFT) as usize {
+    for index in Filter(granule.filter().fetch_and(!covering(bit, true), Acquire)).used() {
         let cell = Cell(granule.cell(index).load(Relaxed));
-        if cell.0 as u8 & bit != 0 {
+        if cell.bytes() & bit != 0 {
             threads::ask_to_acquire(cell.epoch().slot, address);
-            if cell.0 & Cell::WRITES != 0 {
+            if cell.writes() {
                 released(cell.epoch());
             }
         }

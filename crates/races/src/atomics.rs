@@ -1,7 +1,9 @@
 //! Atomic operations and fences, by the rules of the C and C++ memory model.
 
-use crate::access::{Cell, Probe};
+use crate::access::Probe;
+use crate::cells::Cell;
 use crate::objects::{self, Key, Open};
+use crate::sites::Extent;
 use crate::{Action, Thread, has_threads};
 use memtether_abi::races::atomic::{ACQUIRES, LOADS, RELEASES, STORES};
 
@@ -10,12 +12,6 @@ pub struct Atomic {
     objects: Open,
     address: usize,
     size: usize,
-}
-
-impl Atomic {
-    pub fn address(&self) -> usize {
-        self.address
-    }
 }
 
 impl Thread {
@@ -58,7 +54,7 @@ impl Action<'_> {
             }
         }
         // Before the object is let go, as the next thread to have it may free its memory.
-        let mut probe = Probe::new(address, size, if has(STORES) { Cell::WRITES } else { 0 });
+        let mut probe = Probe::new(address, size, if has(STORES) { Cell::WRITES } else { 0 }, Extent::Fixed);
         if self.thread.key() != 0 {
             self.probe(&mut probe);
         }

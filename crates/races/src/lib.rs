@@ -13,6 +13,7 @@ extern crate alloc;
 mod access;
 mod atomics;
 mod calls;
+mod cells;
 mod clock;
 mod deadlock;
 mod excused;
@@ -20,9 +21,11 @@ mod library;
 mod locks;
 mod objects;
 mod order;
+mod recorder;
 mod report;
 mod requests;
 mod shadow;
+mod site_cache;
 mod sites;
 mod threads;
 
@@ -30,11 +33,12 @@ pub use atomics::Atomic;
 pub use calls::Call;
 pub use excused::excuse;
 pub use objects::Key;
-pub use shadow::{forget, forget_accesses, own_memory};
+pub use recorder::Recorder;
+pub use shadow::{expect, forget, forget_accesses, heap_grew, own_memory};
 pub use threads::{Birth, Thread, has_threads};
 
 use alloc::vec::Vec;
-use memtether_checker::stacks::Caller;
+use memtether_checker::stacks::{Caller, StackId};
 use memtether_sys::{lock::RawLock, once::Once, process};
 
 pub struct Setup {
@@ -72,6 +76,10 @@ pub struct Action<'a> {
     pub thread: &'a mut Thread,
     pub checker: &'a memtether_checker::Thread,
     pub caller: Caller,
+    /// The caller's, as in [`memtether_abi::races::context`], or zero. It is not believed until it has been checked.
+    pub context: u64,
+    /// The calls that led to the caller, if they are known. An action that has unwound them leaves them here.
+    pub callers: Option<StackId>,
 }
 
 /// Every lock, outermost first. An engine in which a thread may hold one during another's `fork` must take them all.

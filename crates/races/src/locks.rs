@@ -1,7 +1,7 @@
 //! Mutexes, spin locks and read-write locks: which a thread holds, and the ways to misuse them.
 
 use crate::objects::{self, Key};
-use crate::sites::Site;
+use crate::sites::{self, Site};
 use crate::{Action, Call, Thread, deadlock, has_threads, order, peek};
 use core::ops::Range;
 use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -72,6 +72,8 @@ pub struct Held {
     repeats: u32,
     /// The list of it and the locks before it, once an access has needed that.
     list: Option<Site>,
+    /// What stands for the list of the locks before it.
+    hash_before: u64,
 }
 
 impl Held {
@@ -100,9 +102,27 @@ impl Thread {
         self.held.iter().rposition(|held| held.lock.address == address)
     }
 
+    #[inline]
+    fn add_lock(&mut self, held: Held) {
+        self.held.push(held);
+        self.relist_locks(self.held.len() - 1);
+    }
+
+    #[inline]
     fn drop_lock(&mut self, index: usize) -> Held {
-        self.held[index..].iter_mut().for_each(|later| later.list = None);
-        self.held.remove(index)
+        let held = self.held.remove(index);
+        self.recorder.locks = held.hash_before;
+        self.relist_locks(index);
+        held
+    }
+
+    /// The recorder's hash must be that of the locks before `first`.
+    #[inline]
+    fn relist_locks(&mut self, first: usize) {
+        for held in &mut self.held[first..] {
+            (held.list, held.hash_before) = (None, self.recorder.locks);
+            self.recorder.locks = sites::hash_holding(held.hash_before, held.lock.address, held.taken);
+        }
     }
 
     pub(crate) fn list_of_locks(&mut self) -> Site {
@@ -153,11 +173,12 @@ impl Action<'_> {
             }
             thread.drop_lock(index);
         }
-        let held = Held { lock: Lock::identify(address, kind), kind, taken: self.place(), repeats: 0, list: None };
+        let (lock, taken) = (Lock::identify(address, kind), self.place());
+        let held = Held { lock, kind, taken, repeats: 0, list: None, hash_before: 0 };
         if patience == Patience::Unlimited && !self.thread.held.is_empty() {
             self.note_order(&held);
         }
-        self.thread.held.push(held);
+        self.thread.add_lock(held);
     }
 
     /// A wait for a condition has taken its mutex again, while the thread held the other locks.
@@ -166,7 +187,7 @@ impl Action<'_> {
         if let Some(index) = self.thread.position_of(address).filter(|&index| index + 1 < self.thread.held.len()) {
             let held = Held { taken: self.place(), ..self.thread.drop_lock(index) };
             self.note_order(&held);
-            self.thread.held.push(held);
+            self.thread.add_lock(held);
         }
     }
 

@@ -1,8 +1,9 @@
 //! Gathers the facts of each finding. None of the detector's locks may be held.
 
-use crate::access::{Cell, Probe};
+use crate::access::Probe;
+use crate::cells::Cell;
 use crate::locks::Held;
-use crate::sites::Site;
+use crate::sites::{Extent, Site};
 use crate::{Action, Call, excused, threads};
 use alloc::{boxed::Box, string::String, vec::Vec};
 use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -61,7 +62,8 @@ impl Action<'_> {
         self.report(self.caller, Kind::DataRace, |_| {
             let locks = self.thread.held.iter().map(|it| held((Some(it.lock.address), it.taken))).collect();
             let size = Some(probe.bytes.len() as u64);
-            let now = Side { size, is_free: probe.is_free, locks, ..side(self.thread.number, probe.kind) };
+            let now =
+                Side { size, is_free: probe.extent == Extent::Freed, locks, ..side(self.thread.number, probe.kind) };
             let before = Side {
                 size: site.size().map(|size| size as u64),
                 is_free: site.is_free(),

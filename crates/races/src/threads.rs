@@ -3,8 +3,8 @@
 use crate::clock::{Clock, Epoch, LAST_TIME, SLOTS};
 use crate::locks::Held;
 use crate::objects::{self, Key};
-use crate::sites::{self, Site};
-use crate::{Action, SETUP, deadlock, order, shadow};
+use crate::sites::Site;
+use crate::{Action, Recorder, SETUP, deadlock, order, shadow};
 use alloc::collections::{BTreeMap, VecDeque};
 use alloc::vec::Vec;
 use core::ops::Range;
@@ -115,7 +115,7 @@ pub struct Thread {
     pub(crate) handle: usize,
     /// `None` if it has no slot. It then records nothing, and still passes on what it has seen.
     epoch: Option<Epoch>,
-    key: u64,
+    pub(crate) recorder: Recorder,
     ignoring: u32,
     newest_child: u32,
     pub(crate) infers_atomics: bool,
@@ -135,7 +135,6 @@ pub struct Thread {
     pub(crate) round: usize,
     /// Counts rare events, to choose among equals.
     pub(crate) turn: usize,
-    pub(crate) sites: sites::Cache,
     pub(crate) orders: order::Known,
 }
 
@@ -147,7 +146,7 @@ impl Thread {
             number,
             handle,
             epoch: None,
-            key: 0,
+            recorder: Recorder::default(),
             ignoring: 0,
             newest_child: 0,
             infers_atomics: SETUP.get().is_some_and(|setup| setup.infers_atomics),
@@ -161,7 +160,6 @@ impl Thread {
             joining: None,
             round: 0,
             turn: 0,
-            sites: sites::Cache::default(),
             orders: order::Known::default(),
         };
         match birth {
@@ -180,7 +178,13 @@ impl Thread {
     /// What inline checks compare filters with. It may change whenever the detector is entered.
     #[inline]
     pub fn key(&self) -> u64 {
-        self.key
+        self.recorder.key
+    }
+
+    /// It too may change whenever the detector is entered.
+    #[inline]
+    pub fn recorder(&self) -> Recorder {
+        self.recorder
     }
 
     pub(crate) fn slot(&self) -> Option<usize> {
@@ -201,7 +205,7 @@ impl Thread {
     #[inline]
     fn enter(&mut self, epoch: Option<Epoch>) {
         self.epoch = epoch;
-        self.key = epoch.filter(|_| self.ignoring == 0).map_or(0, |epoch| races::key(epoch.pack()));
+        self.recorder.key = epoch.filter(|_| self.ignoring == 0).map_or(0, |epoch| races::key(epoch.pack()));
         if let Some(epoch) = epoch {
             self.clock.see(epoch);
             PUBLIC[epoch.slot].time.store(epoch.time, Relaxed);
@@ -215,6 +219,7 @@ impl Thread {
         if epoch.is_none() && !HAS_RUN_OUT.swap(true, Relaxed) {
             reporter::notice("there are more threads than can be told apart; the accesses of some are not watched");
         }
+        self.recorder.first_epoch = epoch.map_or(0, Epoch::pack);
         self.enter(epoch);
     }
 

@@ -61,11 +61,13 @@ impl Engine for Compiled {
     }
 
     fn heap_grew(&self, slots: Range<usize>, slot_size: usize, first: Id) {
+        memtether_races::heap_grew(slots.clone(), slot_size);
         shadow::fill_for_slots(slots, slot_size, first);
     }
 
     fn expect_block(&self, start: usize) {
         memtether_sys::program::prefetch(shadow::entry(start).as_ptr() as usize);
+        memtether_races::expect(start);
     }
 
     fn bytes_moved(&self, from: Slot, to: Slot) {

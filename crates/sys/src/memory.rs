@@ -25,9 +25,14 @@ pub fn fill_densely(table: Range<usize>, next: Range<usize>) {
     const HUGE_PAGE: usize = 2 << 20;
     let rest = (table.start + HUGE_PAGE / 2).next_multiple_of(HUGE_PAGE);
     if next.contains(&rest) {
-        // SAFETY: the advice changes no memory.
-        let _ = unsafe { syscall(linux::__NR_madvise, [rest, table.end - rest, linux::MADV_HUGEPAGE as usize]) };
+        prefer_huge_pages(rest..table.end);
     }
+}
+
+pub fn prefer_huge_pages(range: Range<usize>) {
+    let start = range.start / PAGE * PAGE;
+    // SAFETY: the advice changes no memory.
+    let _ = unsafe { syscall(linux::__NR_madvise, [start, range.end - start, linux::MADV_HUGEPAGE as usize]) };
 }
 
 /// Makes the pages of a range ready for writing, at less than the cost of a fault for each.

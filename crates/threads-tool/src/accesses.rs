@@ -4,69 +4,24 @@ use crate::images::{self, Code};
 use crate::local::{Local, act};
 use core::mem::offset_of;
 use memtether_abi::Bytes;
-use memtether_abi::races::{CHUNK_BITS, GRANULE, TABLE, needed};
+use memtether_abi::races::{CHUNK_BITS, GRANULE, Part, TABLE};
+use memtether_checker::stacks::StackId;
 use memtether_races::Key;
-use memtether_sys::{PAGE, process};
 use memtether_tool_kit::here;
 use memtether_translator::accesses::{Access, MemoryUse, Spot};
 use memtether_translator::iced_x86::{FlowControl, Instruction, Mnemonic, OpKind, Register};
-use memtether_translator::{Alu, Assembler, Condition, Emitter, Flow, Helper, Mem, Reg, Shift, Size, Thread, memory};
+use memtether_translator::{Alu, Assembler, Condition, Emitter, Flow, Helper, Mem, Reg, Shift, Size, Thread};
 
 const KEY: Mem = Thread::local_operand(offset_of!(Local, key));
 const ADDRESS: Mem = Thread::local_operand(offset_of!(Local, address));
+const CALLERS: Mem = Thread::local_operand(offset_of!(Local, callers));
 const SPARE: Mem = Thread::local_operand(offset_of!(Local, spare));
 
 const OFFSET: Reg = Reg::Rcx;
 const FILTER: Reg = Reg::Rdx;
 const WORD: Reg = Reg::Rsi;
 
-/// A table of the bits that a filter must have, at an address that fits in an instruction. It has a row for each
-/// direction and each [`Part`], and a column for each offset of the access in its first granule.
-const NEEDS: usize = TABLE.end;
 const LONGEST: usize = 64;
-
-/// Which bytes of an access one filter is asked about.
-#[derive(Clone, Copy)]
-enum Part {
-    /// All of them, so that an access that reaches two granules fails.
-    Whole {
-        size: usize,
-    },
-    First,
-    /// Those in a later granule, which starts `rest` bytes before the access's end if the offset is zero.
-    Later {
-        rest: isize,
-    },
-}
-
-impl Part {
-    fn all() -> impl Iterator<Item = Self> {
-        let later = (1 - GRANULE as isize..=GRANULE as isize).map(|rest| Self::Later { rest });
-        (1..=GRANULE).map(|size| Self::Whole { size }).chain([Self::First]).chain(later)
-    }
-
-    fn row(self, writes: bool) -> usize {
-        let index = match self {
-            Self::First => 0,
-            Self::Whole { size } => size,
-            Self::Later { rest } => (2 * GRANULE as isize + rest.min(GRANULE as isize)) as usize,
-        };
-        NEEDS + (2 * index + usize::from(writes)) * size_of::<[u64; GRANULE]>()
-    }
-
-    fn needs(self, offset: usize, writes: bool) -> u64 {
-        match self {
-            Self::Whole { size } => needed(size, offset, writes),
-            Self::First => needed(GRANULE - offset, offset, writes),
-            Self::Later { rest } if rest + offset as isize <= 0 => 0,
-            Self::Later { rest } => needed(((rest + offset as isize) as usize).min(GRANULE), 0, writes),
-        }
-    }
-
-    fn operand(self, writes: bool) -> Mem {
-        absolute(self.row(writes), OFFSET)
-    }
-}
 
 fn absolute(table: usize, index: Reg) -> Mem {
     let mut operand = Mem::default().plus(table as i32);
@@ -74,17 +29,21 @@ fn absolute(table: usize, index: Reg) -> Mem {
     operand
 }
 
-pub fn start() {
-    if memtether_sys::memory::reserve_at(NEEDS..NEEDS + PAGE).is_err() {
-        process::fail(format_args!("cannot reserve address space for the thread checks"));
-    }
-    for (part, writes) in Part::all().flat_map(|part| [(part, false), (part, true)]) {
-        let row: [u64; GRANULE] = core::array::from_fn(|offset| part.needs(offset, writes));
-        let _ = memory::write(part.row(writes), &row);
+pub fn instrument(code: &mut Emitter) {
+    use FlowControl::{Call, IndirectBranch, IndirectCall, Return};
+    check_operand(code);
+    // An indirect jump may be the end of a `longjmp`, or of a switch between fibers.
+    if matches!(code.instruction().flow_control(), Call | IndirectCall | IndirectBranch | Return) {
+        forget_callers(code);
     }
 }
 
-pub fn instrument(code: &mut Emitter) {
+/// Control is about to leave the running function.
+pub fn forget_callers(code: &mut Emitter) {
+    code.store_constant(Size::Dword, CALLERS, 0);
+}
+
+fn check_operand(code: &mut Emitter) {
     let instruction = code.instruction();
     let access = match MemoryUse::of(instruction) {
         MemoryUse::Plain(access) if access.spot == Spot::Operand && !access.is_masked => access,
@@ -153,17 +112,16 @@ fn find_filter(code: &mut Assembler) {
 fn test_filter(code: &mut Assembler, word: Reg, granule: usize, part: Part, writes: bool) {
     code.load(Size::Qword, word, Mem::at(FILTER, (granule * GRANULE) as i32));
     code.alu(Alu::Xor, Size::Qword, word, KEY);
-    code.alu(Alu::And, Size::Qword, word, part.operand(writes));
+    code.alu(Alu::And, Size::Qword, word, absolute(part.row(writes), OFFSET));
 }
 
-/// Sets the zero flag if the filters of all the granules cover the access. A short one must reach two.
+/// Sets the zero flag if the filters of all the granules cover the access.
 fn test_filters(code: &mut Assembler, Access { size, writes, .. }: Access) {
     find_filter(code);
-    test_filter(code, WORD, 0, Part::First, writes);
-    for granule in 1..(size + GRANULE - 1).div_ceil(GRANULE) {
-        let has_failed = code.skip_if(Condition::NOT_ZERO);
-        test_filter(code, WORD, granule, Part::Later { rest: size as isize - (granule * GRANULE) as isize }, writes);
-        code.bind(has_failed);
+    for (granule, part) in Part::of_access(size).enumerate() {
+        let has_failed = (granule != 0).then(|| code.skip_if(Condition::NOT_ZERO));
+        test_filter(code, WORD, granule, part, writes);
+        has_failed.into_iter().for_each(|label| code.bind(label));
     }
 }
 
@@ -201,7 +159,12 @@ fn operand(thread: &Thread, bytes: usize) -> (usize, usize, bool) {
 
 fn check(thread: &mut Thread, bytes: usize) -> Flow {
     let (address, size, writes) = operand(thread, bytes);
-    act(thread, here(thread), |action| action.access(address, size, writes));
+    let callers = &Local::of(thread).callers;
+    act(thread, here(thread), |action| {
+        action.callers = (callers.get() != 0).then(|| StackId(callers.get()));
+        action.operand(address, size, writes);
+        callers.set(action.callers.map_or(0, |stack| stack.0));
+    });
     Flow::Resume
 }
 

@@ -1,7 +1,7 @@
 //! Calls of the C library: those that synchronise, those that read and write for their callers, and the allocator's.
 
-use crate::images;
 use crate::local::{act, state};
+use crate::{accesses, images};
 use alloc::{boxed::Box, collections::BTreeMap, vec::Vec};
 use core::ops::Range;
 use memtether_abi::races::{FUNCTIONS, LockKind, Role, accesses_for_caller};
@@ -103,6 +103,7 @@ pub fn instrument(code: &mut Emitter) -> bool {
         code.call(returned, 0);
     }
     if let Some((helper, argument)) = hook.replacement {
+        accesses::forget_callers(code);
         code.call(helper, argument);
         code.ret();
         return true;

@@ -21,7 +21,7 @@ use memtether_races::{self as races, Birth, Key, Setup};
 use memtether_sys::{Errno, PAGE, linux, process};
 use memtether_tool_kit::{here, requests};
 use memtether_translator::{
-    Emitter, Flow, Image, Launch, Mutex, Reg, Signal, SystemCall, Thread, Tool, layout, memory,
+    Emitter, Flow, Image, Launch, Mutex, Reg, Signal, SystemCall, Thread, Tool, Variant, layout, memory,
 };
 
 /// For the threads that are being created, by their first stack pointers.
@@ -33,7 +33,6 @@ impl Tool for ThreadsTool {
     fn start(&'static self, launch: &'static Launch) {
         memtether_tool_kit::start(self, launch);
         races::start(Setup { infers_atomics: true, peek: |address| memory::read(address).ok() });
-        accesses::start();
         calls::start();
     }
 
@@ -78,6 +77,11 @@ impl Tool for ThreadsTool {
             (linux::__NR_mremap, Ok(start)) => races::forget_accesses(start..start + call.arguments[2]),
             _ => {}
         }
+    }
+
+    fn signal_delivered(&self, thread: &mut Thread, _: Range<usize>) -> Variant {
+        Local::of(thread).callers.set(0);
+        thread.variant
     }
 
     fn crashed(&self, _: &mut Thread, signal: &Signal) {
@@ -133,6 +137,14 @@ fn futex(thread: &Thread, call: &SystemCall) {
 impl checker::Engine for ThreadsTool {
     fn own_memory(&self, visit: &mut dyn FnMut(Range<usize>)) {
         races::own_memory().chain([layout::CACHE, memtether_translator::image()]).for_each(visit);
+    }
+
+    fn heap_grew(&self, slots: Range<usize>, slot_size: usize, _: memtether_abi::Id) {
+        races::heap_grew(slots, slot_size);
+    }
+
+    fn expect_block(&self, start: usize) {
+        races::expect(start);
     }
 
     fn recycles(&self) -> bool {

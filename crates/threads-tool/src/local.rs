@@ -17,6 +17,8 @@ pub struct Local {
     pub address: Cell<usize>,
     /// Where generated code keeps a register for a moment.
     pub spare: usize,
+    /// The stack of the calls that led to the running function, or zero if no access of it has needed that yet.
+    pub callers: Cell<u32>,
     state: Option<Box<State>>,
 }
 
@@ -35,6 +37,7 @@ impl Local {
         // SAFETY: the module's invariant. It is zeroed, which is a value, or as an ended thread left it.
         let local = unsafe { &mut *thread.local::<Self>() };
         local.key.set(detector.as_ref().map_or(0, races::Thread::key));
+        local.callers.set(0);
         let state = local.state.get_or_insert_default();
         state.checker.set_stack(stack);
         state.awaited.get_mut().clear();
@@ -57,7 +60,7 @@ pub fn state(thread: &Thread) -> &State {
 pub fn act<R>(thread: &Thread, caller: Caller, work: impl FnOnce(&mut Action) -> R) -> Option<R> {
     let state = state(thread);
     let mut detector = state.detector.borrow_mut();
-    let mut action = Action { thread: detector.as_mut()?, checker: &state.checker, caller };
+    let mut action = Action { thread: detector.as_mut()?, checker: &state.checker, caller, context: 0, callers: None };
     let result = work(&mut action);
     Local::of(thread).key.set(action.thread.key());
     Some(result)

@@ -15,7 +15,7 @@ use memtether_abi::Bytes;
 use memtether_checker::{modules, stacks::Caller};
 use memtether_contracts::Argument;
 use memtether_native::caller;
-use memtether_races::{self as races, Action, Atomic, Birth, Setup};
+use memtether_races::{self as races, Action, Atomic, Birth, Recorder, Setup};
 use memtether_sys::{lock::RawLock, program};
 
 /// What stands for a thread's detector before it has one, while it is in use, and after the thread's end.
@@ -26,13 +26,32 @@ const UNAVAILABLE: usize = 1;
 #[repr(C)]
 pub struct Local {
     key: Cell<u64>,
+    context: Cell<u64>,
+    /// With the key, the parts of the thread's recorder.
+    first_epoch: Cell<u64>,
+    locks: Cell<u64>,
     watched: Cell<usize>,
+}
+
+impl Local {
+    #[inline(always)]
+    fn recorder(&self) -> Recorder {
+        Recorder { key: self.key.get(), first_epoch: self.first_epoch.get(), locks: self.locks.get() }
+    }
+
+    #[inline(always)]
+    fn publish(&self, Recorder { key, first_epoch, locks }: Recorder) {
+        self.first_epoch.set(first_epoch);
+        self.locks.set(locks);
+        self.key.set(key);
+    }
 }
 
 struct Watched {
     thread: races::Thread,
     state: &'static thread::State,
-    atomic: Option<Atomic>,
+    /// With the frame of the function that has begun it.
+    atomic: Option<(Atomic, usize)>,
     /// The control and the routine of the innermost `pthread_once`.
     #[cfg_attr(feature = "static-link", expect(dead_code, reason = "a static program has no thread checks"))]
     once: [usize; 2],
@@ -67,7 +86,7 @@ fn begin(birth: Option<Birth>) {
         start();
         let state = thread::own();
         let thread = races::Thread::new(birth, thread::pointer(), state.checker.stack());
-        local.key.set(thread.key());
+        local.publish(thread.recorder());
         local.watched.set(Box::into_raw(Box::new(Watched { thread, state, atomic: None, once: [0; 2] })) as usize);
     }
 }
@@ -84,15 +103,23 @@ fn with<R>(work: impl FnOnce(&mut Watched) -> R) -> Option<R> {
     // SAFETY: `begin` stored it, and nothing else has it until it is put back.
     let watched = unsafe { &mut *(address as *mut Watched) };
     let result = watched.atomic.is_none().then(|| work(watched));
-    local.key.set(watched.thread.key());
+    local.publish(watched.thread.recorder());
     compiler_fence(Ordering::SeqCst);
     local.watched.set(address);
     result
 }
 
+/// For a call that the program has made itself, and so has stored its context for.
 #[inline(always)]
 fn act<R>(caller: Caller, work: impl FnOnce(&mut Action) -> R) -> Option<R> {
-    with(|watched| work(&mut Action { thread: &mut watched.thread, checker: &watched.state.checker, caller }))
+    act_in(thread::races().context.get(), caller, work)
+}
+
+#[inline(always)]
+fn act_in<R>(context: u64, caller: Caller, work: impl FnOnce(&mut Action) -> R) -> Option<R> {
+    with(|Watched { thread, state, .. }| {
+        work(&mut Action { thread, checker: &state.checker, caller, context, callers: None })
+    })
 }
 
 pub fn end(state: &thread::State) {
@@ -152,10 +179,37 @@ extern "C" fn __memtether_register_threads() {
     }
 }
 
+/// Defines the entries for accesses that have failed their inline tests.
+macro_rules! operands {
+    ($direction:literal, $writes:literal: $($size:literal)*) => {$(
+        const _: () = {
+            #[unsafe(export_name = concat!("__memtether_race_", $direction, "_", $size))]
+            extern "C" fn entry(address: usize, context: u64) {
+                let caller = caller();
+                if !thread::races().recorder().try_operand(address, $size, $writes, caller.address, context) {
+                    let bytes = Bytes { size: $size, writes: $writes }.pack();
+                    operand(address, context, bytes, caller.address, caller.stack_pointer, caller.frame_pointer);
+                }
+            }
+        };
+    )*};
+}
+
+operands!("read", false: 1 2 4 8 16);
+operands!("write", true: 1 2 4 8 16);
+
+/// Its arguments fit in registers, so that the entries need no frame of their own for it.
+#[inline(never)]
+fn operand(address: usize, context: u64, bytes: u64, instruction: usize, stack_pointer: usize, frame_pointer: usize) {
+    let (Bytes { size, writes }, caller) =
+        (Bytes::unpack(bytes), Caller { address: instruction, stack_pointer, frame_pointer });
+    act_in(context, caller, |action| action.operand(address, size as usize, writes));
+}
+
 #[unsafe(no_mangle)]
-extern "C" fn __memtether_race_access(address: usize, bytes: u64) {
+extern "C" fn __memtether_race_range(address: usize, bytes: u64, context: u64) {
     let Bytes { size, writes } = Bytes::unpack(bytes);
-    act(caller(), |action| action.access(address, size as usize, writes));
+    act_in(context, caller(), |action| action.access(address, size as usize, writes));
 }
 
 /// A library function is about to be called, or has returned.
@@ -166,13 +220,15 @@ unsafe extern "C" fn __memtether_race_call(
     count: usize,
     result: u64,
     is_after: u32,
+    context: u64,
 ) {
     // SAFETY: the page is one that the call reads.
     let load = |address: usize| (address >= 1 << 16).then(|| unsafe { program::vector(address) });
     if let Some(contract) = crate::calls::contract_at(contract) {
         // SAFETY: the caller has filled the list.
         let arguments = unsafe { table(list, count) };
-        act(caller(), |action| action.library_call(contract, arguments, (is_after != 0).then_some(result), load));
+        let result = (is_after != 0).then_some(result);
+        act_in(context, caller(), |action| action.library_call(contract, arguments, result, load));
     }
 }
 
@@ -181,18 +237,20 @@ extern "C" fn __memtether_begin_atomic(address: usize, size: usize) {
     if races::has_threads() {
         // SAFETY: the program is about to read it. If that faults, no lock must be held.
         unsafe { (address as *const u8).read_volatile() };
-        with(|watched| watched.atomic = Some(watched.thread.begin_atomic(address, size)));
+        let frame = caller().frame_pointer;
+        with(|watched| watched.atomic = Some((watched.thread.begin_atomic(address, size), frame)));
     }
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn __memtether_finish_atomic(address: usize, effects: u32) {
+extern "C" fn __memtether_finish_atomic(context: u64, effects: u32) {
     if let watched @ 2.. = thread::races().watched.get() {
         // SAFETY: `begin` stored it, and it is not in use.
         let atomic = unsafe { &mut (*(watched as *mut Watched)).atomic };
         // A signal handler's operation must not finish the one that it has interrupted.
-        if let Some(atomic) = atomic.take_if(|atomic| atomic.address() == address) {
-            act(caller(), |action| action.finish_atomic(atomic, effects));
+        let caller = caller();
+        if let Some((atomic, _)) = atomic.take_if(|(_, frame)| *frame == caller.frame_pointer) {
+            act_in(context, caller, |action| action.finish_atomic(atomic, effects));
         }
     }
 }

@@ -3,18 +3,30 @@
 //! Accesses between two calls cannot be told apart by any other thread, so they are checked together, behind one test
 //! of whether the thread needs checks at all.
 
+mod context;
+mod filters;
+
 use crate::locals::reach;
 use crate::pointers::{self, Transfer};
 use crate::runtime::{Entry, is_ours};
 use crate::unit::{Unit, after, after_allocas};
+use filters::Filters;
 use memtether_abi::races::atomic::{ACQUIRES, LOADS, RELEASES, STORES};
-use memtether_abi::races::{self, CHUNK_BITS, GRANULE, TABLE};
-use memtether_abi::{Bytes, layout};
+use memtether_abi::{Bytes, layout, races};
 use memtether_llvm::{Opcode, Ordering, Place, Predicate, Value, ValueKind};
 use rustc_hash::FxHashMap;
 
 /// A longer group would keep too many addresses in registers.
 const LONGEST_GROUP: usize = 6;
+
+/// The sizes that have entries of their own, for a read and for a write.
+const USUAL_SIZES: [(i64, [Entry; 2]); 5] = [
+    (1, [Entry::RaceRead1, Entry::RaceWrite1]),
+    (2, [Entry::RaceRead2, Entry::RaceWrite2]),
+    (4, [Entry::RaceRead4, Entry::RaceWrite4]),
+    (8, [Entry::RaceRead8, Entry::RaceWrite8]),
+    (16, [Entry::RaceRead16, Entry::RaceWrite16]),
+];
 
 #[derive(Clone, Copy)]
 struct Access {
@@ -35,13 +47,16 @@ struct Watcher<'a> {
     function: Value,
     /// The address of the thread's key.
     key: Value,
+    context: Value,
     is_shared: FxHashMap<Value, bool>,
 }
 
 pub fn check(unit: &Unit, function: Value) {
     unit.before(after_allocas(function));
     let key = unit.thread_field(layout::thread::RACE_KEY);
-    let mut watcher = Watcher { unit, function, key, is_shared: FxHashMap::default() };
+    let context = unit.index(unit.byte, key, unit.number(layout::thread::RACE_CONTEXT - layout::thread::RACE_KEY));
+    let context = context::keep(unit, function, context);
+    let mut watcher = Watcher { unit, function, key, context, is_shared: FxHashMap::default() };
     let work: Vec<_> = function.blocks().collect::<Vec<_>>().into_iter().flat_map(|it| watcher.plan(it)).collect();
     // Backwards, so that each split moves few instructions.
     for (instruction, work) in work.into_iter().rev() {
@@ -170,43 +185,27 @@ impl Watcher<'_> {
     fn check_group(&self, before: Value, group: &[Access]) {
         let unit = self.unit;
         self.when_watched(before, |key, end| {
+            let mut filters = Filters::new(unit, key);
             for access in group {
-                let ask = |_| {
-                    unit.locate(unit.line_of(access.instruction));
-                    let writes = Bytes { size: 0, writes: access.writes }.pack() as i64;
-                    let bytes = unit.plus(unit.scaled(unit.to_word(access.size), Bytes::UNIT as i64), writes);
-                    unit.ask(Entry::RaceAccess, &[access.pointer, bytes]);
-                };
                 unit.before(end);
-                match access.size.integer() {
-                    Some(size @ 1..=8) => self.when(self.is_news(access, size as usize, key), end, true, ask),
-                    _ => ask(end),
+                match filters.is_news(access) {
+                    Some(is_news) => self.when(is_news, end, true, |_| self.tell(access)),
+                    None => self.tell(access),
                 }
             }
         });
     }
 
-    /// Whether the filter fails to cover an access.
-    fn is_news(&self, access: &Access, size: usize, key: Value) -> Value {
+    fn tell(&self, access: &Access) {
         let unit = self.unit;
-        let (address, needed) = (unit.to_word(access.pointer), |offset| races::needed(size, offset, access.writes));
-        let chunk = unit.lshr(address, unit.number(CHUNK_BITS));
-        let distance = unit.read(unit.word, unit.index(unit.word, unit.module.address(TABLE.start), chunk));
-        // An alignment that the program breaks gives a word that is no filter, and so a call.
-        let is_aligned = !access.instruction.is_call() && access.instruction.alignment() >= GRANULE as u64;
-        let (granule, needed) = if is_aligned {
-            (address, unit.number(needed(0) as i64))
+        unit.locate(unit.line_of(access.instruction));
+        if let Some((_, entries)) = USUAL_SIZES.iter().find(|row| access.size.integer() == Some(row.0)) {
+            unit.ask(entries[usize::from(access.writes)], &[access.pointer, self.context]);
         } else {
-            let name = std::ffi::CString::new(format!("memtether.needed.{size}.{}", access.writes)).unwrap_or_default();
-            let table = unit.module.global(&name).unwrap_or_else(|| {
-                let rows: Vec<_> = (0..GRANULE).map(|offset| unit.number(needed(offset) as i64)).collect();
-                unit.module.add_constant(&name, unit.word.array_of(&rows))
-            });
-            let row = unit.index(unit.word, table, unit.and(address, unit.number(GRANULE - 1)));
-            (unit.and(address, unit.number(-(GRANULE as i64))), unit.read(unit.word, row))
-        };
-        let filter = unit.read(unit.word, unit.cast(Opcode::IntToPtr, unit.add(granule, distance), unit.pointer));
-        unit.compare(unit.and(unit.xor(filter, key), needed), Predicate::NotEqual, unit.number(0))
+            let writes = Bytes { size: 0, writes: access.writes }.pack() as i64;
+            let bytes = unit.plus(unit.scaled(unit.to_word(access.size), Bytes::UNIT as i64), writes);
+            unit.ask(Entry::RaceRange, &[access.pointer, bytes, self.context]);
+        }
     }
 
     fn atomic(&self, instruction: Value) {
@@ -231,7 +230,7 @@ impl Watcher<'_> {
                 unit.select(unit.field(instruction, 1), effects(LOADS | STORES, success), effects(LOADS, failure))
             }
         };
-        unit.ask(Entry::FinishAtomic, &[access.pointer, effects]);
+        unit.ask(Entry::FinishAtomic, &[self.context, effects]);
     }
 
     fn call(&self, call: Value) {
@@ -257,7 +256,7 @@ impl Watcher<'_> {
                         (unit.contract_constant(contract), unit.number(u8::from(result.is_some())));
                     unit.ask(
                         Entry::RaceCall,
-                        &[contract, list, unit.number(count), result.unwrap_or(is_after), is_after],
+                        &[contract, list, unit.number(count), result.unwrap_or(is_after), is_after, self.context],
                     );
                 });
             };
