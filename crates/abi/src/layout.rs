@@ -92,15 +92,15 @@ pub mod locals {
     }
 }
 
-/// Offsets in the runtime's thread-local block.
+/// Offsets in the part of the runtime's thread-local block that compiled code uses.
 pub mod thread {
     /// For each class of locals, the id of the slot to try next.
     pub const CURSORS: usize = 0;
-    /// See [`crate::races`]. The three words after the context are the runtime's.
+    /// See [`crate::races`].
     pub const RACE_KEY: usize = CURSORS + super::locals::CLASSES * size_of::<u32>();
     pub const RACE_CONTEXT: usize = RACE_KEY + 8;
     /// A number that changes whenever the thread may have run code that writes memory and leaves its bits.
-    pub const ERA: usize = RACE_CONTEXT + 32;
+    pub const ERA: usize = RACE_CONTEXT + 8;
     pub const HAND_OVERS: usize = ERA + 8;
     pub const SIZE: usize = HAND_OVERS + (super::hand_over::RESULT + 1) * super::hand_over::SIZE;
 }

@@ -6,6 +6,7 @@ use crate::{locals, shadow};
 use alloc::{boxed::Box, vec::Vec};
 use core::arch::{asm, global_asm};
 use core::cell::Cell;
+use core::mem::offset_of;
 use core::ops::{Deref, Range};
 use memtether_abi::layout::{locals::CLASSES, thread as field};
 use memtether_abi::{Id, Origin};
@@ -28,8 +29,10 @@ global_asm!(
     ".zero {races}",
     ".quad {first_era}",
     ".fill {hand_overs}, 1, 0xff",
+    ".zero {own}",
     ".popsection",
-    races = const size_of::<crate::races::Local>(),
+    races = const field::ERA - field::RACE_KEY,
+    own = const size_of::<Local>() - field::SIZE,
     first_era = const FIRST_ERA,
     hand_overs = const field::SIZE - field::HAND_OVERS,
     classes = const CLASSES,
@@ -39,12 +42,16 @@ global_asm!(
 #[repr(C)]
 struct Local {
     cursors: [Cell<Id>; CLASSES],
-    races: crate::races::Local,
+    race_key: Cell<u64>,
+    race_context: Cell<u64>,
     era: Cell<usize>,
     hand_overs: [u8; field::SIZE - field::HAND_OVERS],
+    first_epoch: Cell<u64>,
+    locks: Cell<u64>,
+    watched: Cell<usize>,
 }
 
-const _: () = assert!(size_of::<Local>() == field::SIZE && core::mem::offset_of!(Local, races) == field::RACE_KEY);
+const _: () = assert!(offset_of!(Local, race_key) == field::RACE_KEY && offset_of!(Local, first_epoch) == field::SIZE);
 
 #[derive(Default)]
 #[repr(C)]
@@ -89,8 +96,9 @@ fn local() -> &'static Local {
 }
 
 #[inline(always)]
-pub fn races() -> &'static crate::races::Local {
-    &local().races
+pub fn races() -> crate::races::Local {
+    let Local { race_key: key, race_context: context, first_epoch, locks, watched, .. } = local();
+    crate::races::Local { key, context, first_epoch, locks, watched }
 }
 
 /// The thread pointer, which is also glibc's `pthread_t`.

@@ -22,15 +22,14 @@ use memtether_sys::{lock::RawLock, program};
 const ABSENT: usize = 0;
 const UNAVAILABLE: usize = 1;
 
-/// The part of the thread-local block that is for these checks.
-#[repr(C)]
+/// The words of the thread-local block that are for these checks.
 pub struct Local {
-    key: Cell<u64>,
-    context: Cell<u64>,
+    pub key: &'static Cell<u64>,
+    pub context: &'static Cell<u64>,
     /// With the key, the parts of the thread's recorder.
-    first_epoch: Cell<u64>,
-    locks: Cell<u64>,
-    watched: Cell<usize>,
+    pub first_epoch: &'static Cell<u64>,
+    pub locks: &'static Cell<u64>,
+    pub watched: &'static Cell<usize>,
 }
 
 impl Local {

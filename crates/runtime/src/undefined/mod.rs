@@ -84,7 +84,9 @@ slow_paths! {
         if !is_out_of_bounds(address) {
             report(Kind::UndefinedBehavior, saved.caller(), |finding| {
                 let Bytes { size, writes } = Bytes::unpack(access as u64 >> 8);
-                let types = vec![Type::named(format!("{size} bytes"))];
+                // A member is as aligned as its place in the struct makes it, which may be more than its own type asks.
+                let whole = if size < 1 << (access as u8) { " of a struct" } else { "" };
+                let types = vec![Type::named(format!("{size} byte{}{whole}", if size == 1 { "" } else { "s" }))];
                 let operation = Operation { check: Check::BadPointer, types, detail: writes.into() };
                 (finding.event, finding.block) = (event(operation, [address, 1 << (access as u8)]), describe_block(address));
             });
