@@ -43,3 +43,18 @@ fn without_gdb_the_program_goes_on() {
     shell.write("it.c", PROGRAM.as_bytes());
     shell.fails("memtether cc it.c; PATH=/nowhere MEMTETHER_OPTIONS=gdb ./a.out", &["gdb could not", "went on"]);
 }
+
+#[test]
+fn gdb_unwinds_from_a_slow_path_to_its_place_in_optimised_code() {
+    let shell = crate::shell::Shell::new();
+    let rows = [
+        ("bounds/neighbours_keep_their_lines.c", ["in fill (all=", "neighbours_keep_their_lines.c:6"]),
+        ("uninit/through_calls.c", ["in main (", "through_calls.c:19"]),
+    ];
+    for (case, texts) in rows {
+        shell.succeeds(&format!("memtether cc -O2 -DBAD=1 $CHECKOUT/tests/cases/{case}"));
+        let options = "MEMTETHER_OPTIONS='halt-on-error=yes abort-on-error=yes log-file=log'";
+        let session = shell.succeeds(&format!("{options} gdb -nx -batch -ex run -ex backtrace a.out"));
+        assert!(texts.iter().all(|text| session.contains(text)), "{session}");
+    }
+}

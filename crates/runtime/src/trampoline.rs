@@ -169,6 +169,7 @@ macro_rules! stubs {
                 ".irp register, rax, r10, r9, r8, rcx, rdx, rsi, rdi, r11",
                 "push \\register",
                 ".cfi_adjust_cfa_offset 8",
+                ".cfi_rel_offset \\register, 0",
                 ".endr",
                 "mov rdi, [rsp + {frame} + 16]",
                 "mov rsi, [rsp + {frame} + 24]",

@@ -24,6 +24,12 @@
 //@ unit: OTHER shared
 //@ flags: -no-pie -fno-pie
 
+//@ variant: other-assembler
+// Slow paths are inline assembly, in a subsection of their function's section.
+//@ opt: -O2
+//@ unit: OTHER -fno-integrated-as -ffunction-sections -masm=intel
+//@ flags: -Wl,--gc-sections
+
 //@ variant: static
 // No dynamic linker puts the runtime in front of the C library.
 //@ unit: OTHER
