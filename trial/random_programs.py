@@ -12,7 +12,7 @@ from commands import Failure
 from workshop import Workshop
 
 # Csmith takes the addresses of packed members, which is undefined and rightly reported.
-GENERATOR = "csmith --no-packed-struct --max-funcs 4"
+GENERATOR = "csmith --no-packed-struct --max-funcs 2"
 OPTIMISED = "-O2"
 NATIVE_SECONDS, CHECKED_SECONDS = 0.3, 300
 

@@ -105,7 +105,9 @@ impl<'a> Guards<'a> {
         let (unit, slow, mut inner) = (self.unit, self.function.append_block(), Self::new(self.unit, self.function));
         unit.elsewhere(|| {
             unit.at_end(slow);
+            let was_in_slow_path = unit.is_in_slow_path.replace(true);
             let result = build(&mut inner);
+            unit.is_in_slow_path.set(was_in_slow_path);
             self.pending.push(Guard { conditions, slow, end: unit.return_void(), result, is_often_taken: false });
             inner.finish();
         });

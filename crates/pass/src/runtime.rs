@@ -67,6 +67,7 @@ entries! {
     FindLocalSlot c"__memtether_find_local_slot" "wwi" Slow,
     DynamicLocal c"__memtether_dynamic_local" "pppwwp" Ordinary,
     ReleaseDynamicLocals c"__memtether_release_dynamic_locals" "-pw" Ordinary,
+    ThreadBlock c"__memtether_thread_block" "p" Ordinary,
     Unwound c"__memtether_unwound" "-" Ordinary,
     Overwritten c"__memtether_overwritten" "-p" Marker,
     OutOfScope c"__memtether_out_of_scope" "-p" Marker,
@@ -176,7 +177,10 @@ impl Unit {
         // The dynamic linker's lazy path does not keep every register.
         add(self.attributes.no_lazy_binding, 0);
         if matches!(style, Style::Slow | Style::Early | Style::Report | Style::Inspection) {
-            function.set_convention(PRESERVE_ALL);
+            // Unoptimised code keeps nothing in registers, and its quick instruction selector gives up on such calls.
+            if self.optimizes {
+                function.set_convention(PRESERVE_ALL);
+            }
             add(self.attributes.cold, 0);
         }
         if matches!(style, Style::Early | Style::Marker | Style::Pure) {
@@ -200,7 +204,8 @@ impl Unit {
     pub fn shadow_entry(&self, address: Value, may_be_junk: bool) -> Value {
         let unused = if may_be_junk { 64 - layout::ADDRESS_BITS } else { 0 };
         // Two shifts need no register, unlike the mask that the compiler would make of them.
-        let kept = if may_be_junk { self.opaque(self.shl(address, self.number(unused))) } else { address };
+        let kept = if may_be_junk { self.shl(address, self.number(unused)) } else { address };
+        let kept = if may_be_junk && self.optimizes { self.opaque(kept) } else { kept };
         let granule = self.lshr(kept, self.number(unused + GRANULE.ilog2()));
         self.read(self.int, self.in_table(layout::TABLE, self.scaled(granule, size_of::<Id>() as i64)))
     }
@@ -243,6 +248,10 @@ impl Unit {
 
     /// The address of a field of the runtime's thread-local block.
     pub fn thread_field(&self, offset: usize) -> Value {
+        // The quick instruction selector gives up on a segment, which costs more than a call that is seldom made.
+        if !self.optimizes && self.is_in_slow_path.get() {
+            return self.at_offset(self.ask(Entry::ThreadBlock, &[]), offset as i64);
+        }
         let block = self.runtime_variable(self.word, layout::THREAD_OFFSET);
         self.cast(Opcode::IntToPtr, self.plus(block, offset as i64), self.module.pointer(FS_SEGMENT))
     }

@@ -5,6 +5,7 @@ use crate::library::Contracts;
 use crate::locals::Reaches;
 use crate::runtime::Declarations;
 use crate::variables::Records;
+use core::cell::Cell;
 use core::ops::Deref;
 use memtether_abi::Checks;
 use memtether_llvm::{Analyses, Attribute, Builder, Location, MetadataKind, Module, Opcode, Place, Type, Value};
@@ -15,6 +16,8 @@ pub struct Unit {
     pub analyses: Analyses,
     pub optimizes: bool,
     pub checks: Checks,
+    /// Whether that is where the builder is.
+    pub is_in_slow_path: Cell<bool>,
     pub attributes: Attributes,
     pub marks: Marks,
     pub contracts: Contracts,
@@ -119,6 +122,7 @@ impl Unit {
             analyses,
             optimizes,
             checks: chosen_checks(),
+            is_in_slow_path: Cell::new(false),
             attributes: Attributes::new(Attribute::named),
             marks: Marks::new(|name| module.metadata_kind(name)),
             contracts: Contracts::new(),

@@ -101,6 +101,11 @@ pub fn races() -> crate::races::Local {
     crate::races::Local { key, context, first_epoch, locks, watched }
 }
 
+#[unsafe(no_mangle)]
+extern "C" fn __memtether_thread_block() -> usize {
+    core::ptr::from_ref(local()).expose_provenance()
+}
+
 /// The thread pointer, which is also glibc's `pthread_t`.
 pub fn pointer() -> usize {
     (core::ptr::from_ref(local()) as usize).wrapping_sub(offset())

@@ -34,6 +34,8 @@ impl Unit {
 
     /// For each lane.
     fn is_set(&self, shadow: Value) -> Value {
+        // The quick instruction selector cannot compare single bits.
+        let shadow = if shadow.ty() == self.bit && !self.optimizes { self.resize(shadow, self.byte) } else { shadow };
         self.compare(shadow, Predicate::NotEqual, shadow.ty().zero())
     }
 
