@@ -34,6 +34,8 @@ const FLAGS: &[&str] = &[
     // Marks where each local's scope starts and ends.
     "-Xclang",
     "-fsanitize-address-use-after-scope",
+    // Names tell of the scopes that it does not mark.
+    "-fno-discard-value-names",
     // Clang leaves `counted_by` out of the IR, but not a tag.
     "-Dcounted_by(member)=btf_decl_tag(\"counted_by:\" #member)",
     "-D__counted_by__(member)=btf_decl_tag(\"counted_by:\" #member)",
@@ -62,9 +64,12 @@ pub fn all(units: &[Unit]) -> Result<Vec<Module>> {
 }
 
 fn compile(clang: &Clang, unit: &Unit) -> Result<Module> {
+    let is_c = unit.file.extension().is_some_and(|extension| extension == "c");
     let run = |arguments: &[OsString], extra: &[&str]| {
         let mut command = clang.command();
-        command.current_dir(&unit.directory).args(arguments).args(FLAGS).args(extra).arg("--").arg(&unit.file);
+        command.current_dir(&unit.directory).args(arguments).args(FLAGS).args(extra);
+        // A struct that is to be returned would live in the result's memory, and so outlast its scope.
+        command.args(is_c.then_some("-fno-elide-constructors")).arg("--").arg(&unit.file);
         command.output().with_context(|| format!("cannot start {clang} in {}", unit.directory.display()))
     };
     let complaints = |output: &Output| String::from_utf8_lossy(&output.stderr).into_owned();
@@ -82,9 +87,7 @@ fn compile(clang: &Clang, unit: &Unit) -> Result<Module> {
     let errors = || complaints(&output).lines().filter(|line| header_in(line).is_none()).collect::<Vec<_>>().join("\n");
     ensure!(output.status.success(), "{clang} failed:\n{}", errors());
     // Clang leaves out a static function that nothing uses, unless it is asked for all that the headers define too.
-    if complaints(&output).contains("[-Wunused-function]")
-        && unit.file.extension().is_some_and(|extension| extension == "c")
-    {
+    if complaints(&output).contains("[-Wunused-function]") && is_c {
         output = Some(run(&arguments, &["-femit-all-decls"])?).filter(|whole| whole.status.success()).unwrap_or(output);
     }
     let text = String::from_utf8_lossy(&output.stdout);

@@ -124,6 +124,8 @@ pub enum Op {
     },
     StartScope(Operand),
     EndScope(Operand),
+    /// The scope has ended here or will soon, as far as debug information can tell.
+    MayEndScope(Operand),
     SaveStack,
     RestoreStack(Operand),
     Load(Access),
@@ -198,6 +200,7 @@ impl Op {
             | Self::Allocate { count: value, .. }
             | Self::StartScope(value)
             | Self::EndScope(value)
+            | Self::MayEndScope(value)
             | Self::RestoreStack(value)
             | Self::Load(Access { address: value, .. })
             | Self::Resize { value, .. }
@@ -224,6 +227,17 @@ impl Op {
                 visit(*register);
             }
         });
+    }
+
+    /// Changes each label that this goes to.
+    pub(crate) fn retarget(&mut self, mut change: impl FnMut(Label) -> Label) {
+        match self {
+            Self::Jump(labels) => labels.iter_mut().for_each(|label| *label = change(*label)),
+            Self::Switch { cases, default, .. } => {
+                cases.iter_mut().map(|case| &mut case.1).chain([default]).for_each(|label| *label = change(*label));
+            }
+            _ => {}
+        }
     }
 
     pub fn successors(&self) -> Vec<Label> {

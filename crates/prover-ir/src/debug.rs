@@ -26,6 +26,10 @@ impl<'a> Node<'a> {
         }
     }
 
+    fn is(self, sort: &str) -> bool {
+        self.0.contains(sort)
+    }
+
     fn text(self, name: &str) -> String {
         self.field(name).map(unquote_text).unwrap_or_default()
     }
@@ -42,6 +46,9 @@ impl<'a> Node<'a> {
             .filter(|token| !matches!(*token, "{" | "," | "}"))
     }
 }
+
+/// A function or a block of the source, and the call at which it was inlined.
+pub(crate) type Scope<'a> = (&'a str, Option<&'a str>);
 
 #[derive(Default)]
 pub(crate) struct DebugInfo<'a> {
@@ -81,6 +88,26 @@ impl<'a> DebugInfo<'a> {
         let holder = if node.0.contains("file: ") { name } else { node.field("scope") };
         let Some(holder) = holder else { return Location::default() };
         Location { file: self.file(holder), line: node.number("line") as u32, column: node.number("column") as u32 }
+    }
+
+    /// The scope of a node, and those around that in its function.
+    fn enclosing(&self, name: &'a str) -> impl Iterator<Item = &'a str> {
+        let outer =
+            |&name: &&'a str| Some(self.node(Some(name))).filter(|node| !node.is("!DISubprogram("))?.field("scope");
+        std::iter::successors(outer(&name), outer).filter(|&name| !self.node(Some(name)).is("!DILexicalBlockFile("))
+    }
+
+    /// The scopes that a location is in, from the innermost out.
+    pub fn scopes_around(&self, location: &'a str) -> impl Iterator<Item = Scope<'a>> {
+        let call = |&location: &&'a str| self.node(Some(location)).field("inlinedAt");
+        std::iter::successors(Some(location), call)
+            .flat_map(move |location| self.enclosing(location).zip(std::iter::repeat(call(&location))))
+    }
+
+    /// The scope of a variable that is declared at a location, unless that is the whole function.
+    pub fn inner_scope(&self, variable: &'a str, location: &'a str) -> Option<Scope<'a>> {
+        let (scope, call) = (self.enclosing(variable).next()?, self.node(Some(location)).field("inlinedAt"));
+        (call.is_some() || !self.node(Some(scope)).is("!DISubprogram(")).then_some((scope, call))
     }
 
     /// A local, a global or a function. A function's type is that of its result.

@@ -1,6 +1,6 @@
 //! Orders a function's blocks so that each loop is a range, and finds where each register is live.
 
-use crate::code::{BasicBlock, Instruction, Label, Op, Register};
+use crate::code::{BasicBlock, Instruction, Label, Register};
 use std::collections::BTreeSet;
 
 /// Bourdoncle's weak topological order, which also copes with jumps into the middle of a loop.
@@ -62,15 +62,7 @@ pub(crate) fn arrange(mut blocks: Vec<Vec<Instruction>>, registers: Register) ->
             loop_end: length.map(|length| index + length),
         });
     }
-    for instruction in &mut code {
-        match &mut instruction.op {
-            Op::Jump(labels) => labels.iter_mut().for_each(|label| *label = position[*label]),
-            Op::Switch { cases, default, .. } => {
-                cases.iter_mut().map(|case| &mut case.1).chain([default]).for_each(|label| *label = position[*label]);
-            }
-            _ => {}
-        }
-    }
+    code.iter_mut().for_each(|instruction| instruction.op.retarget(|label| position[label]));
     find_liveness(&mut code, &mut arranged, registers);
     (code, arranged)
 }

@@ -8,6 +8,7 @@ use crate::layout::starts_type;
 use crate::module::{ParseError, Reader, keywords};
 use crate::operand::skip_to_type;
 use crate::promote::{likely_signs, promote_locals};
+use crate::scopes::Scopes;
 use crate::types::Type;
 use memtether_prover_domains::{Comparison, Operation, Sign};
 use rustc_hash::FxHashMap;
@@ -31,6 +32,7 @@ struct Body<'r, 'a> {
     variable_at: FxHashMap<Register, usize>,
     /// Registers that an instruction marks as signed.
     signed: Vec<Register>,
+    scopes: Scopes<'a>,
 }
 
 pub(crate) fn read_function<'a>(
@@ -49,10 +51,12 @@ pub(crate) fn read_function<'a>(
         variables: Vec::new(),
         variable_at: FxHashMap::default(),
         signed: Vec::new(),
+        scopes: Scopes::default(),
     };
     let mut function = body.head(head).ok_or_else(|| ParseError(head.into()))?;
     body.read(lines)?;
-    let Body { reader, mut blocks, moves, variables, variable_at, signed, register_count, .. } = body;
+    let Body { reader, mut blocks, moves, variables, variable_at, signed, scopes, register_count, .. } = body;
+    scopes.mark(&mut blocks, &mut reader.debug);
     for (label, copy) in moves {
         let end = blocks[label].len().saturating_sub(1);
         blocks[label].insert(end, copy);
@@ -202,6 +206,7 @@ impl<'a> Body<'_, 'a> {
         let lines = if lines.first().is_some_and(|line| is_label(line)) { &lines[1..] } else { lines };
         for line in lines.iter().filter(|line| is_label(line)) {
             self.labels.insert(Cursor::new(line).next(), self.labels.len() + 1);
+            self.scopes.note_block(self.labels.len(), line);
         }
         // A block may use a value that a later line defines.
         for name in lines.iter().filter(|line| line.starts_with("  %")).map(|line| Cursor::new(line).next()) {
@@ -218,7 +223,9 @@ impl<'a> Body<'_, 'a> {
                 let continues =
                     |line: &&&str| (line.starts_with("   ") || line.starts_with("  ]")) && !line.contains("#dbg_");
                 let rest: Vec<_> = lines[index + 1..].iter().take_while(continues).copied().collect();
-                let place = self.reader.debug.location(attached(rest.last().unwrap_or(&line)));
+                let node = attached(rest.last().unwrap_or(&line));
+                self.scopes.note_instruction(self.position(), line, node);
+                let place = self.reader.debug.location(node);
                 at = if place.line == 0 { at } else { place };
                 self.instruction(line, &rest, at).ok_or_else(|| ParseError(line.into()))?;
             }
@@ -229,12 +236,21 @@ impl<'a> Body<'_, 'a> {
         self.blocks.iter().all(ends).then_some(()).ok_or_else(|| ParseError("(a block with no end)".into()))
     }
 
+    /// The block and the index of the next instruction.
+    fn position(&self) -> (Label, usize) {
+        (self.blocks.len() - 1, self.blocks.last().map_or(0, Vec::len))
+    }
+
     fn declare(&mut self, mut cursor: Cursor<'a>) {
         if let Some(Operand::Register(home)) = self.operand(&mut cursor, &Kind::Pointer) {
             self.variable_at.insert(home, self.variables.len());
-            let mut variable = self.reader.debug.variable(Some(cursor.next()));
-            variable.at = self.reader.debug.location(cursor.tokens().filter(|token| token.starts_with('!')).last());
-            self.variables.push(variable);
+            let (node, debug) = (cursor.next(), &mut self.reader.debug);
+            let place = cursor.tokens().filter(|token| token.starts_with('!')).last();
+            self.variables.push(Variable { at: debug.location(place), ..debug.variable(Some(node)) });
+            if let Some(place) = place {
+                let (scope, (label, index)) = (debug.inner_scope(node, place), self.position());
+                self.scopes.note_declaration(home, scope, place, index.checked_sub(1).map(|index| (label, index)));
+            }
         }
     }
 
@@ -254,6 +270,9 @@ impl<'a> Body<'_, 'a> {
         }
         if matches!(opcode, "unreachable" | "indirectbr" | "resume" | "invoke" | "callbr") {
             ops.push(Op::Jump(rest.iter().chain([&line]).flat_map(|line| self.labels_in(line)).collect()));
+        }
+        if let Some(local) = result.filter(|_| opcode == "alloca") {
+            self.scopes.note_allocation(local, Cursor::new(line).next());
         }
         if line.contains(" nsw ") {
             self.signed.extend(result);

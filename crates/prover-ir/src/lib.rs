@@ -15,6 +15,7 @@ mod module;
 mod operand;
 mod program;
 mod promote;
+mod scopes;
 mod types;
 
 pub use code::*;

@@ -47,7 +47,7 @@ fn note_uses(op: &Op, locals: &mut [Option<Local>]) {
             }
         }
         Op::StartScope(address) => local_at(locals, address).into_iter().for_each(|local| local.scoped = true),
-        Op::EndScope(_) => {}
+        Op::EndScope(_) | Op::MayEndScope(_) => {}
         _ => op.operands(|operand| local_at(locals, operand).into_iter().for_each(|local| local.in_memory = true)),
     }
 }
@@ -57,7 +57,7 @@ fn rewrite(instruction: &mut Instruction, locals: &[Option<Local>]) -> bool {
     let register = match (&instruction.op, instruction.result) {
         (Op::Allocate { .. }, Some(register)) => register,
         (Op::Load(Access { address, .. }) | Op::Store(Access { address, .. }, _), _)
-        | (Op::StartScope(address) | Op::EndScope(address), _) => match address {
+        | (Op::StartScope(address) | Op::EndScope(address) | Op::MayEndScope(address), _) => match address {
             Operand::Register(register) => *register,
             _ => return true,
         },

@@ -40,9 +40,9 @@ impl Engine<'_> {
             }
             Op::Allocate { size, count, .. } => return self.allocate(state, *size, count),
             Op::StartScope(_) => Value::UNKNOWN,
-            Op::EndScope(address) => {
+            Op::EndScope(address) | Op::MayEndScope(address) => {
                 let pointer = self.operand(state, address, &Kind::Pointer).as_pointer(&state.facts);
-                let certainly = pointer.targets.len() == 1;
+                let certainly = pointer.targets.len() == 1 && matches!(instruction.op, Op::EndScope(_));
                 pointer.blocks().for_each(|id| state.block_mut(&self.world, id).end_life(certainly));
                 Value::UNKNOWN
             }

@@ -5,7 +5,7 @@ use super::blocks::{family, place_of};
 use super::terms::{Term, sign_of};
 use crate::engine::{Engine, Fork, Located};
 use crate::event::Usage;
-use memtether_contracts::{Effect, Expr, Fill, Node, Operator, Returns, Until};
+use memtether_contracts::{Effect, Expr, Fill, Node, Operator, Returns, Shape, Until};
 use memtether_prover_domains::{Linear, Origin};
 use memtether_prover_ir::Kind;
 use memtether_prover_memory::{Background, BlockId, Element, Library, Place, Pointer, State, Target, Value};
@@ -16,6 +16,13 @@ const CHARACTER_READERS: [&str; 6] =
     ["getchar", "getchar_unlocked", "getc", "getc_unlocked", "fgetc", "fgetc_unlocked"];
 /// Functions that leave a string that fills all the room that they need.
 const APPENDERS: [&str; 2] = ["strcat", "strncat"];
+/// Functions that write their output whatever they return, or that cannot fail, and whose results nobody tests.
+const ALWAYS_WRITE: &str = "time times gettimeofday uname sysinfo getresuid getresgid getcpu sigemptyset sigfillset \
+    sigandset sigorset sigpending sem_getvalue posix_spawnattr_init posix_spawn_file_actions_init pthread_attr_init \
+    pthread_mutexattr_init pthread_condattr_init pthread_rwlockattr_init pthread_barrierattr_init pthread_cond_init \
+    pthread_rwlock_init pthread_spin_init cnd_init mtx_init fegetenv feholdexcept drand48_r srand48_r \
+    SHA1_Init SHA1_Final SHA224_Init SHA224_Final SHA256_Init SHA256_Final SHA384_Init SHA384_Final SHA512_Init \
+    SHA512_Final MD5_Init MD5_Final";
 
 /// One change to memory. All are worked out before any is made, since working one out may fork.
 enum Change {
@@ -178,7 +185,7 @@ impl<'a> Engine<'a> {
                     changes.push(Change::Copy { to: call.pointer(state, to), from: at, length })
                 }
                 (Effect::Writes { fill: Fill::All, .. }, Some(room)) => {
-                    changes.push(fill(room.clone(), true));
+                    changes.push(fill(room.clone(), self.surely_writes(state, call)?));
                     strings.extend(APPENDERS.contains(&call.contract.name()).then(|| Change::Terminate {
                         at,
                         length: room - 1,
@@ -221,6 +228,21 @@ impl<'a> Engine<'a> {
         self.unmodelled(state, format!("a rule of the contract of `{}`", call.contract.name()));
         self.lose_control(state, &call.arguments);
         None
+    }
+
+    /// Whether the call has filled what its contract says that it `writes`. The shared table says that of outputs which a
+    /// failed call leaves alone too, since a run-time check may take more bytes as written than were.
+    fn surely_writes(&mut self, state: &mut State, call: &Call) -> Result<bool, Fork> {
+        let (contract, name) = (call.contract, call.contract.name());
+        if memtether_contracts::lookup(name) != Some(contract) || ALWAYS_WRITE.split(' ').any(|word| word == name) {
+            return Ok(true);
+        }
+        let is_number = |effect| matches!(effect, Effect::Scans { until: Until::NumberEnd(_), .. });
+        Ok(match contract.fails() {
+            Some(_) => !self.has_failed(state, call)?,
+            // An integer may tell of a failure in a way that the row does not know.
+            None => contract.result_type().shape() != Shape::Integer || contract.rules().any(|it| is_number(it.effect)),
+        })
     }
 
     /// A call whose failure cannot be told is taken to have failed, which promises less.
