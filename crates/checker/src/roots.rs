@@ -20,8 +20,8 @@ pub struct Scanner<F> {
     /// Whether a page that is not resident may matter.
     reads_swap: bool,
     buffer: Vec<u8>,
-    /// How many pages the kernel has been asked about.
-    pub pages_probed: usize,
+    /// The bytes that it has read, and a word for each page that the kernel has been asked about.
+    pub work: usize,
 }
 
 /// A word that [`Scanner`] has offered, without its tag bits.
@@ -53,7 +53,7 @@ impl Scanner<()> {
 impl<F: FnMut(usize, Range<usize>)> Scanner<F> {
     /// Sees resident pages.
     pub fn quick(read: F) -> Self {
-        Self { read, step: WORD, reads_swap: false, buffer: vec![0; CHUNK], pages_probed: 0 }
+        Self { read, step: WORD, reads_swap: false, buffer: vec![0; CHUNK], work: 0 }
     }
 
     #[inline]
@@ -115,6 +115,7 @@ impl<F: FnMut(usize, Range<usize>)> Scanner<F> {
             while at + WORD <= part.end {
                 let wanted = (part.end - at).min(CHUNK);
                 let count = program::read(at, &mut buffer[..wanted]);
+                this.work += count;
                 (this.read)(buffer.as_ptr() as usize, at..at + count);
                 at = if count < wanted {
                     (at + count + 1).next_multiple_of(PAGE)
@@ -127,7 +128,7 @@ impl<F: FnMut(usize, Range<usize>)> Scanner<F> {
     }
 
     fn present_parts(&mut self, range: Range<usize>, read: impl Fn(&mut Self, Range<usize>)) {
-        self.pages_probed += range.len() / PAGE;
+        self.work += range.len() / PAGE * WORD;
         match range.len() {
             0 => {}
             1..=PAGE => read(self, range),
@@ -138,6 +139,7 @@ impl<F: FnMut(usize, Range<usize>)> Scanner<F> {
 
     #[inline]
     fn mapped(&mut self, range: Range<usize>) {
+        self.work += range.len();
         (self.read)(range.start, range);
     }
 }

@@ -2,7 +2,7 @@
 //!
 //! Other threads run on meanwhile. A pointer that the sweep misses costs a missed finding, never a false one.
 
-use crate::heap::{self, Class, Group, Slot};
+use crate::heap::{self, CROWD, Class, Group, Slot};
 use crate::roots::{Scanner, untagged_word};
 use crate::space::Area;
 use crate::{Thread, engine};
@@ -32,11 +32,20 @@ pub fn lock() -> &'static RawLock {
     SWEEPING.raw()
 }
 
+/// One thread's part of what each of a few threads may have in full.
+fn shared(amount: usize) -> usize {
+    amount * CROWD / heap::most_threads().max(CROWD)
+}
+
+pub fn most_counted_locally() -> usize {
+    shared(COUNTED_LOCALLY)
+}
+
 #[inline]
 pub fn count_freed(thread: &Thread, bytes: usize) {
     let freed = &thread.heap.freed_bytes;
     freed.set(freed.get() + bytes);
-    if freed.get() >= COUNTED_LOCALLY {
+    if freed.get() >= thread.heap.most_freed_bytes.get() {
         publish(thread, freed.take());
     }
 }
@@ -46,16 +55,18 @@ fn publish(thread: &Thread, bytes: usize) {
     if engine().recycles() && HAS_SWEPT.load(Relaxed) {
         thread.heap.start_recycling();
     }
+    thread.heap.most_freed_bytes.set(most_counted_locally());
     let (freed, threshold) = (FREED.fetch_add(bytes, Relaxed) + bytes, THRESHOLD.load(Relaxed));
     if freed < threshold {
         return;
     }
     // Threads that free faster than one can sweep must wait, or memory would grow without bound.
-    let sweeping = if freed < 2 * threshold { SWEEPING.try_lock() } else { Some(SWEEPING.lock()) };
-    if sweeping.is_some() && FREED.load(Relaxed) >= THRESHOLD.load(Relaxed) {
-        FREED.store(0, Relaxed);
+    let sweeping = if freed < threshold + shared(2 * threshold) { SWEEPING.try_lock() } else { Some(SWEEPING.lock()) };
+    let due = FREED.load(Relaxed);
+    if sweeping.is_some() && due >= THRESHOLD.load(Relaxed) {
         let registers = engine().registers();
         stack::on_spare(|| sweep(&registers));
+        FREED.fetch_sub(due, Relaxed);
         HAS_SWEPT.store(true, Relaxed);
     }
 }
@@ -64,7 +75,6 @@ fn publish(thread: &Thread, bytes: usize) {
 struct Marker {
     gathered: [usize; 2 * BATCH],
     count: usize,
-    bytes_read: usize,
 }
 
 impl Marker {
@@ -82,7 +92,7 @@ impl Marker {
             self.gathered[count % (2 * BATCH)] = word;
             count += usize::from(word.wrapping_sub(heap.start) < heap.end - heap.start);
         }
-        (self.count, self.bytes_read) = (count, self.bytes_read + words * 8);
+        self.count = count;
         if count >= BATCH {
             self.mark();
         }
@@ -100,24 +110,27 @@ impl Marker {
 
 fn sweep(registers: &[usize]) {
     engine().around_sweep();
-    let mut marker = Marker { gathered: [0; _], count: 0, bytes_read: 0 };
+    let mut marker = Marker { gathered: [0; _], count: 0 };
     marker.read_few(registers.as_ptr().expose_provenance(), registers.len());
     let is_read_whole = |class: Class, group: &Group| class.slot_size() <= READ_WHOLE && !group.has_had_guards();
     let mut scanner = Scanner::quick(|copy, range: Range<usize>| marker.read(copy, range.len()));
     scanner.roots(&[]);
+    let work_on_roots = scanner.work;
     for class in Class::all() {
         for group in class.groups().iter().filter(|group| !is_read_whole(class, group)) {
             let blocks = heap::indices(class.taken_in(group)).map(|index| group.slot(index));
             blocks.filter(|it| it.is_live()).for_each(|it| scanner.block(it));
         }
     }
-    let pages_probed = scanner.pages_probed;
+    let work_on_blocks = scanner.work - work_on_roots;
+    let mut read_whole = 0;
     for class in Class::all() {
         for (number, group) in class.groups().iter().enumerate().filter(|it| is_read_whole(class, it.1)) {
             let (start, size) = (class.start_of(number), class.slot_size());
             for index in heap::indices(class.taken_in(group)) {
                 memtether_sys::program::prefetch(start + (class.group_size() + index) * size);
                 marker.read_few(start + index * size, (size - GRANULE) / 8);
+                read_whole += size - GRANULE;
             }
         }
     }
@@ -129,7 +142,9 @@ fn sweep(registers: &[usize]) {
     engine().around_sweep();
     // In proportion to the work just done, so that each freed byte pays a constant share.
     let groups: usize = Class::all().map(|class| class.groups().len()).sum();
-    let work = marker.bytes_read + pages_probed * 8 + groups * size_of::<Group>();
+    // A crowd's stacks would buy more quarantine than its blocks do, so they pay a larger share.
+    let work_on_roots = shared(work_on_roots).max(work_on_roots / 4);
+    let work = work_on_roots + work_on_blocks + read_whole + groups * size_of::<Group>();
     THRESHOLD.store((work / engine().sweep_rate()).max(LEAST_BETWEEN_SWEEPS), Relaxed);
 }
 

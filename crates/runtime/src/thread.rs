@@ -51,7 +51,6 @@ const _: () = assert!(size_of::<Local>() == field::SIZE && core::mem::offset_of!
 pub struct State {
     shared: shared::State,
     pub locals: locals::Rings,
-    pub births: crate::uninit::exposure::Births,
     /// A block that a pointer seemed to belong to, and the block that it was last found to belong to.
     pub last_excuse: Cell<(Id, Id)>,
     /// Where the last unwritten pointer that it looked up came from.

@@ -105,7 +105,9 @@ pub fn resident_parts(range: Range<usize>, mut visit: impl FnMut(Range<usize>)) 
         if unsafe { syscall(linux::__NR_mincore, [start, pages * PAGE, resident.as_mut_ptr() as usize]) }.is_err() {
             continue;
         }
-        visit_runs(start, &range, &resident[..pages], |page| page & 1 == 1, &mut visit);
+        // Most of a thread's stack has never been touched.
+        let absent = resident[..pages].as_chunks::<16>().0.iter().take_while(|&&pages| pages == [0; 16]).count() * 16;
+        visit_runs(start + absent * PAGE, &range, &resident[absent..pages], |page| page & 1 == 1, &mut visit);
     }
 }
 

@@ -34,6 +34,15 @@ const GROWTH: usize = 64 << 10;
 /// Keeps the first groups of the classes out of each other's way in the caches.
 const GROUPS_STAGGER: usize = 5 * 4096 + 448;
 
+/// All threads together claim no more than this of a class, unless each has a single slot.
+const CLAIMED_BY_ALL: usize = 1 << 20;
+
+/// More threads than this share what so many could each hold back.
+pub(crate) const CROWD: usize = 16;
+/// A crowd puts a few megabytes in every class, where the unused ends of huge pages would add a third.
+const SPARSE_IN_A_CROWD: usize = 8 << 20;
+
+static CACHES: AtomicUsize = AtomicUsize::new(0);
 static GROWING: Lock<()> = Lock::new(());
 static CURSORS: [Cursor; CLASSES] = [const { Cursor(AtomicUsize::new(0), AtomicUsize::new(0)) }; CLASSES];
 
@@ -43,6 +52,12 @@ struct Cursor(AtomicUsize, AtomicUsize);
 
 pub(crate) fn lock() -> &'static RawLock {
     GROWING.raw()
+}
+
+/// The most threads that there have been at once, since a thread that ends hands its cache on.
+#[inline]
+pub(crate) fn most_threads() -> usize {
+    CACHES.load(Relaxed)
 }
 
 #[derive(Clone, Copy)]
@@ -107,7 +122,7 @@ impl Class {
         returns.store(returns.load(Relaxed) + 1, Relaxed);
     }
 
-    /// Takes all the free slots of one group.
+    /// Takes the free slots of one group, or a thread's share of them.
     fn claim(self) -> Option<(&'static Group, u64)> {
         let cursor = &CURSORS[self.0].0;
         loop {
@@ -122,9 +137,10 @@ impl Class {
                 self.grow(groups.len())?;
                 continue;
             };
-            let _ = cursor.compare_exchange(from, from + skipped + 1, Relaxed, Relaxed);
             let group = &groups[from + skipped];
-            if let free @ 1.. = group.free.swap(0, Acquire) {
+            let (free, has_more) = self.take_share(group);
+            let _ = cursor.compare_exchange(from, from + skipped + usize::from(!has_more), Relaxed, Relaxed);
+            if free != 0 {
                 let start = self.start_of(from + skipped);
                 for index in indices(free) {
                     program::prefetch(core::ptr::from_ref(group.slot(index).descriptor()) as usize);
@@ -134,6 +150,18 @@ impl Class {
                 return Some((group, free));
             }
         }
+    }
+
+    /// Gives the slots, and whether any were left.
+    #[inline]
+    fn take_share(self, group: &Group) -> (u64, bool) {
+        let one_for_each = self.slot_size() * most_threads();
+        if one_for_each <= CLAIMED_BY_ALL / self.group_size() {
+            return (group.free.swap(0, Acquire), false);
+        }
+        let first_left = indices(group.free.load(Relaxed)).nth((CLAIMED_BY_ALL / one_for_each).max(1));
+        let left = first_left.map_or(0, |index| u64::MAX << index);
+        (group.free.fetch_and(left, Acquire) & !left, left != 0)
     }
 
     fn grow(self, seen: usize) -> Option<()> {
@@ -148,7 +176,8 @@ impl Class {
         let first = descriptor::new_for_heap((count - seen) * slots).filter(|_| count > seen)?;
         let start = self.start_of(seen);
         if self.slot_size() < crate::sweep::RETURNED_WHEN_IDLE {
-            memory::fill_densely(self.start_of(0)..(start + 1).next_multiple_of(REGION), start..self.start_of(count));
+            let dense = self.start_of(0) + if most_threads() > CROWD { SPARSE_IN_A_CROWD } else { 0 };
+            memory::fill_densely(dense..(start + 1).next_multiple_of(REGION), start..self.start_of(count));
         }
         for slot in 0..(count - seen) * slots {
             Descriptor::of(first.after(slot as u32)).start.set(start + slot * self.slot_size());
@@ -167,6 +196,8 @@ impl Class {
 pub(crate) struct Cache {
     claimed: [Claimed; CLASSES],
     pub freed_bytes: Cell<usize>,
+    /// How much that may come to.
+    pub most_freed_bytes: Cell<usize>,
     recycled: OnceCell<Box<recycle::Queues>>,
 }
 
@@ -178,9 +209,11 @@ struct Claimed {
 
 impl Default for Cache {
     fn default() -> Self {
+        CACHES.fetch_add(1, Relaxed);
         Self {
             claimed: core::array::from_fn(|_| Claimed::default()),
             freed_bytes: Cell::new(0),
+            most_freed_bytes: Cell::new(crate::sweep::most_counted_locally()),
             recycled: OnceCell::new(),
         }
     }
@@ -200,9 +233,13 @@ impl Cache {
         }
     }
 
-    /// From now on, small slots that this thread frees wait for no sweep.
+    /// From now on, small slots that this thread frees wait for no sweep, unless too many threads do so already.
     pub fn start_recycling(&self) {
-        self.recycled.get_or_init(Box::default);
+        if self.recycled.get().is_none()
+            && let Some(queues) = recycle::Queues::new()
+        {
+            let _ = self.recycled.set(queues);
+        }
     }
 
     /// Takes a freed slot. Gives false if it must wait for a sweep.

@@ -1,13 +1,16 @@
 //! Reuses small slots after a short delay and with no sweep, for an engine that would not see a late use anyway.
 //!
 //! Each thread queues the slots that it frees, by class, so that it gets them back while they are still in its cache.
-//! What a queue has no room for goes back to its group.
+//! What a queue has no room for goes back to its group. Queues hold memory, so only so many threads get them, and the
+//! others' slots wait for a sweep.
 
-use super::{Class, GEOMETRY, Group, Slot, class_for};
+use super::{CROWD, Class, GEOMETRY, Group, Slot, class_for};
 use crate::descriptor::Descriptor;
 use crate::sweep::RETURNED_WHEN_IDLE;
+use alloc::boxed::Box;
 use core::cell::Cell;
-use core::sync::atomic::Ordering::Release;
+use core::sync::atomic::AtomicUsize;
+use core::sync::atomic::Ordering::{Relaxed, Release};
 use memtether_abi::Id;
 use memtether_abi::layout::GRANULE;
 use memtether_sys::program;
@@ -17,6 +20,11 @@ const LONGEST_DELAY: usize = 64;
 const DELAYED_BYTES: usize = 16 << 10;
 const CAPACITY: usize = 2 * LONGEST_DELAY;
 const CLASSES: usize = class_for(RETURNED_WHEN_IDLE - GRANULE);
+/// How many threads get queues. Those that come after a `CROWD` get them only for slots up to `SMALL`.
+const MOST_THREADS: usize = 64;
+const SMALL: usize = DELAYED_BYTES / LONGEST_DELAY;
+
+static THREADS: AtomicUsize = AtomicUsize::new(0);
 
 pub struct Queues([Queue; CLASSES]);
 
@@ -24,7 +32,7 @@ struct Queue {
     /// How many slots have been put in and taken out.
     put: Cell<u32>,
     taken: Cell<u32>,
-    /// At least 2.
+    /// At least 2, or else zero if the queue is not used.
     delay: u32,
     last_granule: u32,
     /// Neighbours are often freed together, and then go back to their group at once.
@@ -33,21 +41,24 @@ struct Queue {
     slots: [Cell<Id>; CAPACITY],
 }
 
-impl Default for Queues {
-    fn default() -> Self {
-        Self(core::array::from_fn(|class| Queue {
+impl Queues {
+    pub fn new() -> Option<Box<Self>> {
+        let earlier = THREADS.try_update(Relaxed, Relaxed, |count| (count < MOST_THREADS).then_some(count + 1)).ok()?;
+        let delay = |slot: usize| match slot {
+            _ if slot > SMALL && earlier >= CROWD => 0,
+            _ => (DELAYED_BYTES / slot).clamp(2, LONGEST_DELAY) as u32,
+        };
+        Some(Box::new(Self(core::array::from_fn(|class| Queue {
             put: Cell::new(0),
             taken: Cell::new(0),
-            delay: (DELAYED_BYTES / GEOMETRY[class].slot).clamp(2, LONGEST_DELAY) as u32,
+            delay: delay(GEOMETRY[class].slot),
             last_granule: (GEOMETRY[class].slot - GRANULE) as u32,
             returning: Cell::new(None),
             returning_slots: Cell::new(0),
             slots: [const { Cell::new(Id::MISSING) }; CAPACITY],
-        }))
+        }))))
     }
-}
 
-impl Queues {
     #[inline(always)]
     pub fn take(&self, class: usize) -> Option<Slot> {
         let queue = self.0.get(class)?;
@@ -72,6 +83,8 @@ impl Queues {
         if put.wrapping_sub(queue.taken.get()) < 2 * queue.delay {
             queue.slots[put as usize % CAPACITY].set(slot.descriptor().id());
             queue.put.set(put.wrapping_add(1));
+        } else if queue.delay == 0 {
+            return false;
         } else if let Some((group, index)) = super::locate(slot.start()) {
             if queue.returning.get().is_none_or(|returning| !core::ptr::eq(returning, group)) {
                 queue.return_to_group(Class(class), group);

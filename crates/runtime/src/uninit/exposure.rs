@@ -3,10 +3,9 @@
 //! If so, the memory is *exposed*: one byte of it that equals the pattern's may have been written as such.
 
 use crate::{host, shadow, thread};
-use core::cell::Cell;
 use core::sync::atomic::{AtomicU8, AtomicU64, AtomicUsize, Ordering::Relaxed};
 use memtether_abi::layout::{self, locals};
-use memtether_abi::{CHECKED_FUNCTION, Checks, Id};
+use memtether_abi::{CHECKED_FUNCTION, Checks};
 use memtether_checker::descriptor::Descriptor;
 use memtether_checker::heap::{self, Flags, Slot};
 use memtether_checker::{block::Block, space::Area, stacks};
@@ -21,16 +20,13 @@ const TAINTED: Flags = Flags((REMEMBERED as u32) << Flags::ENGINE_SHIFT);
 /// For allocation stacks, by their number: the number, and whether only checked code asked for the block.
 static VERDICTS: [AtomicU64; 1024] = [const { AtomicU64::new(0) }; 1024];
 
-/// The eras in which a thread's latest blocks were made. A block's flags have its position here.
-pub struct Births {
-    latest: [Cell<(Id, u32)>; REMEMBERED],
-    count: Cell<usize>,
-}
+/// The eras in which the latest blocks were made, while there is one thread. A block's flags have its position here.
+static BIRTHS: [AtomicU64; REMEMBERED] = [const { AtomicU64::new(0) }; REMEMBERED];
+static BIRTH_COUNT: AtomicUsize = AtomicUsize::new(0);
 
-impl Default for Births {
-    fn default() -> Self {
-        Self { latest: [const { Cell::new((Id::MISSING, 0)) }; REMEMBERED], count: Cell::new(0) }
-    }
+#[inline]
+fn born_now(slot: Slot) -> u64 {
+    (thread::era().get() as u64) << 32 | u64::from(slot.descriptor().id().0)
 }
 
 fn unseen_writes() -> &'static AtomicU8 {
@@ -67,9 +63,9 @@ pub fn has_run_foreign_code() -> bool {
 #[inline]
 pub fn note_birth(slot: Slot) {
     if has_run_foreign_code() && !is_all_exposed() {
-        let births = &thread::own().births;
-        let position = births.count.replace(births.count.get() + 1) % REMEMBERED;
-        births.latest[position].set((slot.descriptor().id(), thread::era().get() as u32));
+        let position = BIRTH_COUNT.load(Relaxed) % REMEMBERED;
+        BIRTH_COUNT.store(position + 1, Relaxed);
+        BIRTHS[position].store(born_now(slot), Relaxed);
         slot.add_flag(Flags((position as u32) << Flags::ENGINE_SHIFT));
     }
 }
@@ -84,8 +80,7 @@ pub fn is_exposed(address: usize) -> bool {
         true
     } else if let Some(slot) = heap::slot_at(address) {
         let position = (slot.flags().0 >> Flags::ENGINE_SHIFT) as usize % REMEMBERED;
-        let is_young =
-            || thread::own().births.latest[position].get() == (slot.descriptor().id(), thread::era().get() as u32);
+        let is_young = || BIRTHS[position].load(Relaxed) == born_now(slot);
         slot.flags().has(TAINTED) || has_run_foreign_code() && !is_young() || !was_made_for_checked_code(slot)
     } else if let Some(birth) = birth_of_local(address) {
         // SAFETY: it can be read.
