@@ -5,7 +5,7 @@ use std::ffi::{CString, OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::process::CommandExt;
 use std::path::Path;
-use std::process::{Command, ExitCode};
+use std::process::ExitCode;
 
 use anyhow::{Context, Result, bail, ensure};
 use memtether_contracts::VARIABLE as CONTRACTS;
@@ -36,7 +36,7 @@ pub fn run(mut options: Options, program: &Path, name: &OsStr, arguments: Vec<Os
         "the dynamic linker cannot load from {}; set MEMTETHER_DATA_DIR to a path with no `:`, `;` or `$`",
         directory.display()
     );
-    let mut command = Command::new(program);
+    let mut command = memtether_handover::command(program);
     let mut put_first = |variable: &str, path: &Path| {
         let paths: Vec<_> =
             [path.into()].into_iter().chain(env::var_os(variable).filter(|it| !it.is_empty())).collect();

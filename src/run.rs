@@ -6,7 +6,7 @@ use std::hash::{BuildHasher, RandomState};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::process::CommandExt;
 use std::path::Path;
-use std::process::{Command, ExitCode};
+use std::process::ExitCode;
 
 use anyhow::{Context, Result, bail, ensure};
 use memtether_options::{Options, ToolName};
@@ -59,7 +59,8 @@ pub fn main(arguments: Vec<OsString>) -> Result<ExitCode> {
     let data = data::directory()?;
     options.reporter = own_tool.as_ref().map(|_| data.join(data::REPORTER).to_string_lossy().into());
     let engine = own_tool.unwrap_or_else(|| data.join(ENGINE));
-    let error = Command::new(&engine).arg(program).arg(options.to_words()).arg(name).args(arguments).exec();
+    let error =
+        memtether_handover::command(&engine).arg(program).arg(options.to_words()).arg(name).args(arguments).exec();
     Err(error).with_context(|| format!("cannot start {}", engine.display()))
 }
 

@@ -26,7 +26,7 @@ const WATCHED: [Signal; 8] = {
 };
 
 fn memtether(command: &str) -> Command {
-    let mut memtether = Command::new("/proc/self/exe");
+    let mut memtether = memtether_handover::command("/proc/self/exe");
     memtether.arg0("memtether").arg(command);
     memtether
 }
@@ -80,7 +80,7 @@ impl Program {
 
 /// Arranges to die with the front, even if that is killed outright. It returns only on failure.
 pub fn become_run(arguments: &[OsString]) -> anyhow::Error {
-    match prctl::set_pdeathsig(Signal::SIGKILL).and_then(|()| SigSet::from_iter(WATCHED).thread_unblock()) {
+    match prctl::set_pdeathsig(Signal::SIGKILL) {
         Ok(()) => memtether("run").args(arguments).exec().into(),
         Err(error) => error.into(),
     }
