@@ -123,6 +123,34 @@ fn the_summary_counts_nothing_that_was_turned_off_or_not_looked_for() {
 }
 
 #[test]
+fn a_program_that_was_not_watched_gets_no_clean_summary() {
+    let shell = suite(&format!("{BUILD}; gcc -w -static -s faults.c -o stripped"));
+    for command in ["env ./faults leak", "env ./faults crash", "./missing"] {
+        let (_, output) = shell.run(&format!("memtether-valgrind {command}"));
+        assert!(output.contains("was not checked to its end") && !output.contains("SUMMARY"), "{output}");
+    }
+    let output = shell.succeeds("memtether-valgrind ./stripped leak");
+    assert!(output.contains("ERROR SUMMARY") && !output.contains("no leaks"), "{output}");
+    says(&shell.succeeds("memtether-valgrind --trace-children=yes env ./faults leak"), &["definitely lost: 48 bytes"]);
+    says(&shell.succeeds("memtether-valgrind ./faults none"), &["no leaks are possible"]);
+}
+
+#[test]
+fn the_program_inherits_signals_and_closed_descriptors_as_they_were() {
+    let shell = Shell::new();
+    let show = |launcher: &str| {
+        let programs = ["grep -E 'SigIgn|SigBlk' /proc/self/status", "test ! -e /proc/self/fd/0"];
+        shell.succeeds(
+            &programs.map(|it| format!("env --ignore-signal=PIPE --block-signal=USR1 {launcher} {it} <&-\n")).concat(),
+        )
+    };
+    let light = cfg!(feature = "light").then_some("memtether run --light");
+    for launcher in ["memtether run", "memtether-valgrind -q"].into_iter().chain(light) {
+        assert_eq!(show(launcher), show(""), "{launcher}");
+    }
+}
+
+#[test]
 fn a_descriptor_may_be_a_socket() {
     let script = "import socket, subprocess; ours, theirs = socket.socketpair(); fd = theirs.fileno(); \
         subprocess.run(['memtether-valgrind', f'--log-fd={fd}', 'true'], pass_fds=[fd], check=True); print(ours.recv(999))";

@@ -22,6 +22,12 @@ pub fn generation() -> u32 {
     GENERATION.load(Relaxed)
 }
 
+/// Tells the stacks that are recorded from now on from earlier ones, although nothing has been unloaded.
+pub(crate) fn start_generation() -> u32 {
+    let _modules = open();
+    GENERATION.fetch_add(1, Relaxed) + 1
+}
+
 pub struct Module {
     pub range: Range<usize>,
     /// What was added to the addresses in its file.

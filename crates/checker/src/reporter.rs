@@ -1,7 +1,7 @@
 //! Sends findings to the reporter, a separate program, so that this process holds no symbols and no open file.
 
 use crate::stacks::{self, Caller};
-use crate::{Thread, debugger, modules, pools};
+use crate::{Thread, debugger, leaks, modules, pools};
 use alloc::{ffi::CString, string::String, vec, vec::Vec};
 use core::fmt::Write;
 use core::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
@@ -178,8 +178,11 @@ pub fn close(own_status: i32) -> Option<i32> {
         Some((first, tally)) => first == process::id() && file::remove(&tally).is_ok() | has_findings(),
         None => has_findings(),
     };
-    if SENDER.load(Relaxed) != 0 && SENDER.compare_exchange(process::id(), 0, Relaxed, Relaxed).is_ok() {
-        let _ = stack::on_spare(|| exchange(Request { closing: true, ..Request::default() }));
+    let has_sent = SENDER.load(Relaxed) != 0 && SENDER.compare_exchange(process::id(), 0, Relaxed, Relaxed).is_ok();
+    // A front end takes silence to mean that the program got away.
+    if has_sent || options().is_some_and(|options| options.events.is_some()) && is_first_process() {
+        let was_scanned = leaks::was_heap_accounted_for();
+        let _ = stack::on_spare(|| exchange(Request { closing: true, was_scanned, ..Request::default() }));
     }
     if has_findings {
         let callback = DEATH_CALLBACK.lock().take();

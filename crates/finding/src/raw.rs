@@ -23,6 +23,8 @@ pub struct Request {
     pub maybe_atomic: Option<Frame>,
     /// The process is ending: print the summary.
     pub closing: bool,
+    /// It has accounted for every block as it ended, so that no leak finding means no leak.
+    pub was_scanned: bool,
     /// `Reply::memory` of the process's last request. Empty at first.
     pub memory: Vec<u8>,
 }

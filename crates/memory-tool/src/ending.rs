@@ -5,7 +5,6 @@ use crate::state::{CALLEE_SAVED, Local, UNWATCHED, locations};
 use crate::step::{self, RED_ZONE};
 use alloc::vec::Vec;
 use core::ops::Range;
-use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use memtether_checker::block::{Block, NULL_LIMIT};
 use memtether_checker::leaks::{self, Running, Threads};
 use memtether_checker::reporter;
@@ -15,11 +14,10 @@ use memtether_sys::{linux, process};
 use memtether_translator::iced_x86::{Decoder, Instruction, OpKind};
 use memtether_translator::{Reg, Signal, Thread, memory};
 
-/// Threads that a forked child lacks may have had the only pointers to some blocks in their registers.
-static LACKS_THREADS: AtomicBool = AtomicBool::new(false);
-
 pub fn forked(thread: &Thread) {
-    LACKS_THREADS.fetch_or(Local::of(thread).had_company, Relaxed);
+    if Local::of(thread).had_company {
+        leaks::note_lost_threads();
+    }
 }
 
 /// A thread that has been stopped may be anywhere. The one that is exiting is in a call, and needs fewer registers.
@@ -35,9 +33,7 @@ pub fn running(thread: &Thread, is_exiting: bool) -> (Running, Range<usize>) {
 
 pub fn exiting(thread: &mut Thread, others: &[&Thread], status: i32) -> i32 {
     let threads: Vec<_> = others.iter().map(|other| running(other, false)).chain([running(thread, true)]).collect();
-    if !LACKS_THREADS.load(Relaxed) {
-        leaks::check_at_exit(Threads::Stopped(&threads));
-    }
+    leaks::check_at_exit(Threads::Stopped(&threads));
     crate::hooks::heap::say_if_unused();
     reporter::close(status).unwrap_or(status)
 }

@@ -12,4 +12,9 @@ pub enum Event {
     Notice(String),
     /// What a profiler ends with.
     Table(String),
+    /// A process was watched to its end. The first always says so, and another if it has reported anything.
+    Ended {
+        pid: u32,
+        was_scanned: bool,
+    },
 }

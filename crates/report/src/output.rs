@@ -57,7 +57,7 @@ impl Output {
             }
             (None, Event::Notice(notice)) => self.log.write(&format!("memtether: {notice}\n")),
             (None, Event::Table(table)) => self.log.write(table),
-            (None, Event::Suppressed(..)) => {}
+            (None, Event::Suppressed(..) | Event::Ended { .. }) => {}
         }
     }
 

@@ -147,6 +147,7 @@ pub fn serve(request: &Request) -> Result<Reply> {
     let answer = request.question.as_ref().map(|it| answers::to(it, &mut symbols, out.style())).unwrap_or_default();
     if request.closing {
         out.sum_up(&memory.tally);
+        out.send(Event::Ended { pid: request.pid, was_scanned: request.was_scanned });
     }
     let is_atomic = symbols.stack(request.maybe_atomic.as_slice()).first().is_some_and(crate::atomics::is_atomic);
     Ok(Reply { reported, is_atomic, answer, memory: postcard::to_allocvec(&memory).map_err(anyhow::Error::msg)? })

@@ -10,6 +10,7 @@ pub use memtether_sys::threads::Running;
 pub use threads::{hold, let_go, note_thread};
 
 use crate::heap::{self, Flags};
+use crate::stacks::StackId;
 use crate::{pools, reporter};
 use alloc::{
     collections::{BTreeMap, BTreeSet},
@@ -29,6 +30,10 @@ pub(crate) use threads::lock;
 /// The process that is checking. A thread must take signals while it waits, and a forked child must not wait at all.
 static CHECKING: AtomicU32 = AtomicU32::new(0);
 static IS_DUE_AT_EXIT: AtomicBool = AtomicBool::new(true);
+static WAS_SCANNED_AT_EXIT: AtomicBool = AtomicBool::new(false);
+static IS_HEAP_WATCHED: AtomicBool = AtomicBool::new(true);
+/// Blocks from before this generation may have been held by threads that this process lacks.
+static FIRST_OWN_GENERATION: AtomicU32 = AtomicU32::new(0);
 
 /// The program's threads. Only the part of a stack above its stack pointer is a root, so after `main` has returned, pass
 /// that thread with no registers and its stack pointer at the top.
@@ -73,8 +78,29 @@ pub fn check_at_exit(threads: Threads) {
     stack::on_spare(descriptors::report);
     match reporter::options().map(|options| options.leaks).filter(|_| IS_DUE_AT_EXIT.load(Relaxed)) {
         None | Some(Leaks::No) => {}
-        Some(wanted) => drop(check(threads, wanted)),
+        Some(wanted) => WAS_SCANNED_AT_EXIT.store(try_check(threads, wanted).is_some(), Relaxed),
     }
+}
+
+/// Whether the check at exit was made, and covered all of the program's blocks.
+pub(crate) fn was_heap_accounted_for() -> bool {
+    WAS_SCANNED_AT_EXIT.load(Relaxed) && IS_HEAP_WATCHED.load(Relaxed) && FIRST_OWN_GENERATION.load(Relaxed) == 0
+}
+
+/// The program's blocks come from another allocator than ours.
+pub fn note_unwatched_heap() {
+    IS_HEAP_WATCHED.store(false, Relaxed);
+}
+
+/// Call in the forked child of a process that had other threads. Their registers are gone, and may have held the only
+/// pointer to any block, so the child answers only for the blocks that it makes itself.
+pub fn note_lost_threads() {
+    FIRST_OWN_GENERATION.store(crate::modules::start_generation(), Relaxed);
+}
+
+fn is_parents(allocated: StackId) -> bool {
+    let first_own = FIRST_OWN_GENERATION.load(Relaxed);
+    first_own != 0 && allocated.generation() < first_own
 }
 
 pub fn skip_check_at_exit() {
@@ -84,18 +110,22 @@ pub fn skip_check_at_exit() {
 /// Reports the blocks that have been lost since the last check, and any others that are `wanted`.
 /// If none are, it only counts them.
 pub fn check(threads: Threads, wanted: Leaks) -> Summary {
+    try_check(threads, wanted).unwrap_or_default()
+}
+
+fn try_check(threads: Threads, wanted: Leaks) -> Option<Summary> {
     if heap::live_blocks().next().is_none() && !pools::is_used() {
-        return Summary::default();
+        return Some(Summary::default());
     }
     while CHECKING.swap(process::id(), Relaxed) == process::id() {
         memtether_sys::threads::nap();
     }
     let _signals = SignalsBlocked::new();
     let summary = stack::on_spare(|| match find(threads, wanted) {
-        Ok(groups) => groups.report(wanted),
+        Ok(groups) => Some(groups.report(wanted)),
         Err(obstacle) => {
             reporter::notice(&alloc::format!("leaks were not looked for: {obstacle}"));
-            Summary::default()
+            None
         }
     });
     CHECKING.store(0, Relaxed);

@@ -53,6 +53,7 @@ impl Pieces {
         let (mut pending, mut held) = (Vec::new(), vec![Vec::new(); self.pieces.len()]);
         let registers = running.iter().flat_map(|(thread, _)| thread.registers.iter().copied());
         pending.extend(registers.chain(threads::held()).filter_map(|value| self.index_of(value)));
+        pending.extend((0..self.pieces.len()).filter(|&index| super::is_parents(self.pieces[index].allocated)));
         let found = |at: usize, value: usize| {
             let counts = |_: &usize| !engine().is_unwritten(at) && pools::first_poisoned(at..at + 1).is_none();
             if let Some(target) = self.index_of(value).filter(counts) {

@@ -56,7 +56,7 @@ impl Graph {
         for slot in heap::live_blocks() {
             if slot.flags().has(Flags::REPORTED) {
                 graph.raise(slot, State::Reported);
-            } else if slot.flags().has(Flags::IGNORED) {
+            } else if slot.flags().has(Flags::IGNORED) || super::is_parents(slot.allocated()) {
                 graph.raise(slot, State::Quiet);
             }
         }

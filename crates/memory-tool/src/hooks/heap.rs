@@ -42,6 +42,7 @@ pub fn note_other_allocator(module: String) {
 /// Another `malloc` may be a wrapper around the C library's, which shows only once the program has run.
 pub fn say_if_unused() {
     if let Some(module) = OTHER_ALLOCATOR.get().filter(|_| heap::footprint() == 0) {
+        memtether_checker::leaks::note_unwatched_heap();
         reporter::notice(&format!(
             "THE HEAP WAS NOT CHECKED: {module} has a `malloc` of its own; check a build that uses the C library's"
         ));

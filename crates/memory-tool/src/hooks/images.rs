@@ -105,6 +105,7 @@ pub fn remove(range: Range<usize>) {
 fn add_static(image: &Image) -> Strings {
     if !heap::add_allocator(image.all_symbols()) {
         let path = String::from_utf8_lossy(image.path);
+        memtether_checker::leaks::note_unwatched_heap();
         reporter::notice(&format!(
             "THE HEAP IS NOT CHECKED: {path} is statically linked and has no symbol for `malloc`; \
              check a build that is not stripped, or is linked dynamically"

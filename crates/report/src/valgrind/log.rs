@@ -38,6 +38,8 @@ pub struct Log<'a> {
     leaks: Vec<Finding>,
     suppressed: BTreeMap<String, u64>,
     suppressed_leaks: (u64, u64),
+    was_watched_to_the_end: bool,
+    was_scanned: bool,
 }
 
 /// A descriptor of the caller's. Opening it again by name would fail for a socket, or for another user's pipe.
@@ -103,6 +105,8 @@ impl<'a> Log<'a> {
             leaks: Vec::new(),
             suppressed: BTreeMap::new(),
             suppressed_leaks: (0, 0),
+            was_watched_to_the_end: false,
+            was_scanned: false,
         };
         if let Some(out) = &mut log.xml {
             send(out, &xml::opening(settings, pid, parent));
@@ -153,6 +157,10 @@ impl<'a> Log<'a> {
         }
     }
 
+    pub fn ended(&mut self, was_scanned: bool) {
+        (self.was_watched_to_the_end, self.was_scanned) = (true, was_scanned);
+    }
+
     pub fn error_count(&self) -> usize {
         self.errors.len() + self.failing_leaks
     }
@@ -174,8 +182,16 @@ impl<'a> Log<'a> {
     /// Ends the log of a process that exited, or that `signal` killed.
     pub fn close(&mut self, signal: Option<Signal>) {
         let settings = self.settings;
+        let is_fault = matches!(signal, Some(Signal::SIGSEGV | Signal::SIGBUS));
+        // Other signals end a watched process without a word.
+        let has_escaped = !self.was_watched_to_the_end && (signal.is_none() || is_fault);
+        if has_escaped && settings.tool.finds_errors() {
+            self.notice(
+                "the program was not checked to its end: it did not start, or it replaced itself with one that is not \
+                 followed; see --trace-children",
+            );
+        }
         if let Some(out) = &mut self.xml {
-            let is_fault = matches!(signal, Some(Signal::SIGSEGV | Signal::SIGBUS));
             let stack = if is_fault { &self.last_stack[..] } else { &[] };
             let death = signal.map(|signal| xml::fatal_signal(signal, stack, settings)).unwrap_or_default();
             send(out, &(death + &xml::status("FINISHED", self.started.elapsed())));
@@ -198,14 +214,13 @@ impl<'a> Log<'a> {
 
         if let Some(out) = &mut self.xml {
             send(out, &xml::closing(&self.errors, self.suppressed.iter()));
-        } else if settings.has_summaries() {
-            let was_stopped = signal.is_some() || settings.exit_on_first_error && !self.errors.is_empty();
-            self.say(self.pid, &(self.leak_summary(&leaks, !was_stopped) + &self.error_summary()));
+        } else if settings.has_summaries() && (!has_escaped || self.error_count() > 0) {
+            self.say(self.pid, &(self.leak_summary(&leaks) + &self.error_summary()));
         }
     }
 
-    fn leak_summary(&self, leaks: &[Finding], was_scanned: bool) -> String {
-        if self.settings.leak_check == LeakCheck::No || self.settings.tool.ours != "memory" || !was_scanned {
+    fn leak_summary(&self, leaks: &[Finding]) -> String {
+        if self.settings.leak_check == LeakCheck::No || !self.was_scanned && leaks.is_empty() {
             return String::new();
         }
         let mut totals = [(0, 0); LEAK_KINDS.len()];

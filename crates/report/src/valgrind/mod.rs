@@ -81,6 +81,10 @@ fn stand_in(arguments: Vec<OsString>) -> Result<ExitCode> {
                 Event::Suppressed(finding, suppression) => log.suppressed(&finding, suppression),
                 Event::Notice(notice) => log.notice(&notice),
                 Event::Table(table) => log.table(&table),
+                Event::Ended { pid, was_scanned } if pid == program.id() => first.ended(was_scanned),
+                Event::Ended { pid, was_scanned } => {
+                    others.get_mut(&pid).into_iter().for_each(|log| log.ended(was_scanned));
+                }
             }
         }
         if let Some(status) = status {
