@@ -51,7 +51,7 @@ const PAYLOADS: &[Payload] = &[
         feature: "light",
         source: Source::Built {
             cargo: "-p memtether-light --lib --crate-type cdylib --features standalone",
-            rustc: "-Clink-arg=-Wl,-z,nodelete,-z,now,-Bsymbolic",
+            rustc: "-Clink-arg=-Wl,-z,nodelete,-z,now,-Bsymbolic-functions",
             artifact: "libmemtether_light.so",
         },
     },

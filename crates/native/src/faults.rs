@@ -29,7 +29,8 @@ const WAS_FETCH: usize = 1 << 4;
 pub(crate) struct SignalStack(OnceCell<Vec<u8>>);
 
 /// The kernel's `stack_t`.
-type Description = [usize; 3];
+pub(crate) type Description = [usize; 3];
+const NO_STACK: Description = [0, linux::SS_DISABLE as usize, 0];
 
 fn exchange_signal_stack(new: Option<&Description>) -> Description {
     let mut old = Description::default();
@@ -53,14 +54,16 @@ impl SignalStack {
 
     pub fn remove(&self) {
         if exchange_signal_stack(None)[0] == self.start() {
-            exchange_signal_stack(Some(&[0, linux::SS_DISABLE as usize, 0]));
+            exchange_signal_stack(Some(&NO_STACK));
         }
     }
-}
 
-pub(crate) fn start() {
-    for signal in [linux::SIGSEGV, linux::SIGBUS] {
-        handle_if_default(signal, handle as extern "C" fn(u32, usize, usize) -> ! as usize);
+    /// A handler of the program's that is running on it is told the truth.
+    pub fn hide_in(&self, description: &mut Description) {
+        let [start, flags, _] = *description;
+        if start == self.start() && flags as u32 & linux::SS_ONSTACK == 0 {
+            *description = NO_STACK;
+        }
     }
 }
 
@@ -80,7 +83,7 @@ pub(crate) fn handle_if_default(signal: u32, handler: usize) {
 }
 
 /// A program that saved this handler may call it with any arguments.
-extern "C" fn handle(signal: u32, information: usize, context: usize) -> ! {
+pub(crate) extern "C" fn handle(signal: u32, information: usize, context: usize) -> ! {
     let fields = [information + INFO_CODE, information + INFO_ADDRESS, context + CONTEXT_ERROR].map(program::read_word);
     // A code of zero or less means that a process sent the signal.
     if let [Some(code), Some(address), Some(error)] = fields

@@ -24,8 +24,6 @@ pub mod readable;
 mod replaced;
 pub mod sanitizer_options;
 pub mod start;
-#[cfg(not(feature = "static-link"))]
-mod stopping;
 pub mod thread;
 
 pub use export::caller;
@@ -33,7 +31,7 @@ pub use host::Host;
 use host::host;
 pub use leaks::check_leaks;
 pub use libc::errno;
-pub use replaced::malloc::is_free;
+pub use replaced::{limits::while_reserving, malloc::is_free, signals::show_fault_handler};
 #[cfg(not(feature = "static-link"))]
 pub use {libc::next_version, replaced::process::pthread_create};
 

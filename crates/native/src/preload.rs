@@ -3,8 +3,7 @@
 use crate::libc;
 use alloc::string::String;
 use memtether_checker::reporter;
-use memtether_sys::syscall::syscall;
-use memtether_sys::{file, linux};
+use memtether_sys::file;
 
 pub fn start() {
     let Some(options) = reporter::options() else { return };
@@ -30,8 +29,7 @@ fn leave_environment() -> Option<()> {
 /// No constructor has run yet, so nothing is done twice.
 fn start_again() {
     let path = [&file::read_link(c"/proc/self/exe")[..], b"\0"].concat();
+    // The kernel left them just above their count.
     let arguments = libc::main_stack_end() + size_of::<usize>();
-    // SAFETY: the path is terminated, and the kernel left the arguments just above their count.
-    let _ =
-        unsafe { syscall(linux::__NR_execve, [path.as_ptr() as usize, arguments, libc::environment_list() as usize]) };
+    crate::replaced::exec::execve(path.as_ptr() as usize, arguments, libc::environment_list() as usize);
 }

@@ -1,12 +1,12 @@
 //! The process's start, its forks and its end.
 
-use crate::replaced::{limits, operators};
-use crate::{faults, host, libc, sanitizer_options, thread};
+use crate::replaced::{limits, operators, signals};
+use crate::{host, libc, sanitizer_options, thread};
 use alloc::{ffi::CString, string::String, vec::Vec};
 use core::ffi::{c_int, c_void};
 use core::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use memtether_checker::reporter::{self, Setup};
-use memtether_checker::{fences, heap};
+use memtether_checker::{fences, heap, leaks};
 use memtether_options::Options;
 use memtether_sys::lock::{Lock, RawLock};
 use memtether_sys::process::{self, SignalsBlocked};
@@ -14,21 +14,27 @@ use memtether_sys::{Errno, errno, linux, once::Once};
 
 static RESERVED: Once<()> = Once::new();
 static STARTED_IN: AtomicU32 = AtomicU32::new(0);
-/// The signal mask of the thread that is forking.
-static FORKING: Lock<Option<SignalsBlocked>> = Lock::new(None);
+static FORKING: Lock<Option<Fork>> = Lock::new(None);
+
+struct Fork {
+    /// The signal mask of the thread that is forking.
+    _signals: SignalsBlocked,
+    has_company: bool,
+}
 
 /// The first step, which needs nothing of libc: `malloc` can be called before any constructor.
 pub fn reserve_memory() {
-    RESERVED.get_or_init(|| {
+    let reserve = || {
         if memtether_sys::allocator::Private::range().is_empty() {
             refuse(Errno(errno::ENOMEM));
         }
         host().reserve().unwrap_or_else(|error| refuse(error));
-    });
+    };
+    RESERVED.get_or_init(|| limits::while_reserving(reserve));
 }
 
 fn refuse(Errno(error): Errno) -> ! {
-    let terabytes = limits::reserved() >> 40;
+    let terabytes = limits::allowance().0 >> 40;
     let is_capped = |resource| process::limits(resource)[0] != u64::MAX;
     let remedy = match error {
         errno::EEXIST => "something is already mapped at 2 GB; link the program with -pie",
@@ -62,9 +68,8 @@ pub extern "C" fn start() {
     #[cfg(not(feature = "static-link"))]
     if host().checks_only_calls() {
         crate::preload::start();
-        crate::stopping::start();
     }
-    faults::start();
+    signals::start();
     limits::start();
     libc::__register_atfork(before_fork, after_fork, in_forked_child, 0);
     libc::on_exit(finish, 0);
@@ -75,6 +80,7 @@ pub extern "C" fn start() {
     if watches_heap {
         crate::replaced::malloc::free(sample);
     } else {
+        leaks::note_unwatched_heap();
         reporter::notice(join_as_guest());
     }
     operators::start();
@@ -118,19 +124,23 @@ fn locks() -> Vec<&'static RawLock> {
 }
 
 extern "C" fn before_fork() {
-    let signals = SignalsBlocked::new();
+    let fork = Fork { _signals: SignalsBlocked::new(), has_company: crate::leaks::has_company() };
     locks().into_iter().for_each(RawLock::acquire);
-    *FORKING.lock() = Some(signals);
+    *FORKING.lock() = Some(fork);
 }
 
 extern "C" fn after_fork() {
-    let _signals = FORKING.lock().take();
+    let _fork = FORKING.lock().take();
     // SAFETY: `before_fork` took them.
     locks().into_iter().rev().for_each(|lock| unsafe { lock.release() });
 }
 
 extern "C" fn in_forked_child() {
+    let had_company = FORKING.lock().as_ref().is_some_and(|fork| fork.has_company);
     after_fork();
+    if had_company {
+        leaks::note_lost_threads();
+    }
     reporter::forget_findings();
     host().forked();
     crate::leaks::start();

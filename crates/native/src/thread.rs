@@ -31,7 +31,7 @@ global_asm!(
 #[derive(Default)]
 pub struct State {
     pub checker: memtether_checker::Thread,
-    signal_stack: faults::SignalStack,
+    pub(crate) signal_stack: faults::SignalStack,
     /// The address and size of the last access that was reported. A crash there is no news.
     pub(crate) last_bad_access: Cell<(usize, usize)>,
     /// What the thread was started with, which is no leak while it runs.

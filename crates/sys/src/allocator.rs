@@ -27,6 +27,8 @@ struct Class {
 pub struct Private;
 
 impl Private {
+    pub const LENGTH: usize = LENGTH;
+
     /// Where its blocks are, which a scan for the program's pointers must skip. Empty if it could not be reserved.
     pub fn range() -> Range<usize> {
         if BASE.load(Acquire) == 0

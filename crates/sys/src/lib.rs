@@ -8,6 +8,7 @@ extern crate alloc;
 
 pub mod allocator;
 pub mod file;
+pub mod limits;
 pub mod lock;
 pub mod maps;
 pub mod memory;

@@ -80,7 +80,11 @@ fn others() -> impl Iterator<Item = u32> {
 }
 
 pub fn is_alone() -> bool {
-    others().all(|id| never_runs(&system_call_of(id)))
+    is_alone_but_for(0)
+}
+
+pub fn is_alone_but_for(thread: u32) -> bool {
+    others().all(|id| id == thread || never_runs(&system_call_of(id)))
 }
 
 /// Gives nothing if some thread does not stop within seconds. Only one thread may call it at a time.

@@ -6,7 +6,7 @@
 use core::ops::Range;
 use memtether_sys::linux::{self, MAP_ANONYMOUS, MAP_FIXED_NOREPLACE, MAP_NORESERVE, MAP_PRIVATE};
 use memtether_sys::syscall::syscall;
-use memtether_sys::{Errno, PAGE, allocator::Private, maps::Maps, memory, process};
+use memtether_sys::{Errno, PAGE, allocator::Private, limits::Allowance, maps::Maps, memory};
 
 /// The end of the program's addresses, if there is a shadow.
 pub const END: usize = 1 << 45;
@@ -30,14 +30,8 @@ pub(crate) fn claim(range: Range<usize>, protection: u32, flags: u32) -> Result<
     unsafe { syscall(linux::__NR_mmap, arguments) }.map(drop)
 }
 
-/// Our reservations are vast, so the cap on address space is lifted as far as it may be. Returns the former limits.
-pub(crate) fn lift_limit() -> [u64; 2] {
-    let limits = process::limits(linux::RLIMIT_AS);
-    let lifted = [limits[1]; 2];
-    // SAFETY: the buffer is a `struct rlimit`.
-    let _ = unsafe { syscall(linux::__NR_setrlimit, [linux::RLIMIT_AS as usize, lifted.as_ptr() as usize]) };
-    limits
-}
+/// Our reservations are vast, so the kernel does not hold the program to its caps on address space. We do.
+pub(crate) const ALLOWANCE: Allowance = Allowance::BOUNDLESS;
 
 /// Under `setarch -L` the kernel loads the engine where the shadow belongs. Turns that off for the next `exec`, and
 /// returns whether it was on.

@@ -119,7 +119,7 @@ pub fn image() -> Range<usize> {
 /// # Safety
 /// `stack` must be the stack pointer that the process started with, and nothing else may have run.
 pub unsafe fn start(stack: *const usize, choose: fn(&Options) -> &'static dyn Tool) -> ! {
-    let limits = layout::lift_limit();
+    layout::ALLOWANCE.set_caps(layout::ALLOWANCE.caps());
     if memtether_sys::allocator::Private::range().is_empty() {
         no_address_space();
     }
@@ -140,7 +140,6 @@ pub unsafe fn start(stack: *const usize, choose: fn(&Options) -> &'static dyn To
     launch.executable = program.path();
     let (tool, launch) = (choose(&launch.options), launch.publish());
     tool::install(tool);
-    *syscalls::ADDRESS_SPACE_LIMIT.lock() = limits;
     match layout::reserve(tool.wants_shadow()).and_then(|()| syscalls::start_break()) {
         Ok(()) => {}
         Err(Errno(errno::ENOENT)) => process::fail(format_args!("`run` needs /proc to be mounted")),

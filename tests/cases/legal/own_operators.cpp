@@ -1,5 +1,5 @@
 // The operators that a program does not replace call those that it does.
-//@ modes: cc run
+//@ modes: cc run light
 #include <cstdio>
 #include <cstdlib>
 #include <new>

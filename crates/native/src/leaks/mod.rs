@@ -12,7 +12,7 @@ use memtether_checker::{reporter, stacks};
 use memtether_options::{Leaks, Options};
 use memtether_sys::{lock::Lock, process, threads};
 
-pub(crate) use watcher::start;
+pub(crate) use watcher::{has_company, start};
 
 /// An exit handler has no more frames under it than this, if `main` has returned or the last thread has ended.
 const FRAMES_AFTER_MAIN: usize = 5;

@@ -39,6 +39,11 @@ pub fn start() {
     }
 }
 
+/// Whether the program has another thread than the calling one.
+pub fn has_company() -> bool {
+    !threads::is_alone_but_for(WATCHER.load(Relaxed))
+}
+
 fn change_mask(how: u32, signals: u64) {
     // SAFETY: the kernel reads one mask.
     let _ = unsafe { syscall(linux::__NR_rt_sigprocmask, [how as usize, &raw const signals as usize, 0, 8]) };

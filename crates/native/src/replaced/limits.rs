@@ -4,44 +4,57 @@ use crate::{host, libc};
 use core::ffi::c_int;
 use core::sync::atomic::Ordering::Relaxed;
 use memtether_checker::{allocation, space};
+use memtether_sys::limits::{Allowance, RESOURCES, UNLIMITED};
 use memtether_sys::syscall::syscall;
-use memtether_sys::{allocator::Private, linux, process, program};
+use memtether_sys::{Errno, allocator::Private, errno, linux, process, program};
 
 type Limits = [u64; 2];
 
-pub fn reserved() -> u64 {
-    (host().reserved_bytes() + space::LENGTH + space::REGION + Private::range().len()) as u64
+pub fn allowance() -> Allowance {
+    Allowance((host().reserved_bytes() + space::LENGTH + space::REGION + Private::LENGTH) as u64)
 }
 
-fn counts_reservations(resource: u32) -> bool {
-    [linux::RLIMIT_AS, linux::RLIMIT_DATA].contains(&resource)
+/// Runs what adds to our reservations, which the caps that the program inherited must not stop.
+pub fn while_reserving(reserve: impl FnOnce()) {
+    let caps = allowance().caps();
+    allowance().set_caps([UNLIMITED; 2]);
+    reserve();
+    allowance().set_caps(caps);
 }
 
-fn without_reservations(limit: u64) -> u64 {
-    if limit == u64::MAX { limit } else { limit.checked_sub(reserved()).unwrap_or(limit) }
+pub fn start() {
+    super::exec::locate();
+    apply_caps();
 }
 
 /// The heap is reserved already, so it must mind the limits by itself.
-pub fn start() {
-    let limit =
-        [linux::RLIMIT_AS, linux::RLIMIT_DATA].map(|resource| without_reservations(process::limits(resource)[0]));
-    allocation::LIMIT.store(limit[0].min(limit[1]) as usize, Relaxed);
+fn apply_caps() {
+    let [address_space, data] = allowance().caps();
+    allocation::LIMIT.store(address_space.min(data) as usize, Relaxed);
+    if address_space.min(data) != UNLIMITED {
+        super::exec::take_over();
+    }
 }
 
 fn exchange(process: c_int, resource: u32, new: usize, old: *mut Limits) -> c_int {
-    let is_adjusted = counts_reservations(resource) && [0, process::id()].contains(&(process as u32));
-    let raise = |offset: usize| Some(program::read_word(new + offset)? as u64).map(|it| it.saturating_add(reserved()));
-    let raised = is_adjusted.then(|| Some([raise(0)?, raise(8)?])).flatten();
-    let new = raised.as_ref().map_or(new, |raised| raised.as_ptr() as usize);
-    // SAFETY: the program answers for both pointers, and the kernel has just written through the second.
-    unsafe {
-        let result = syscall(linux::__NR_prlimit64, [process as usize, resource as usize, new, old as usize]);
-        if is_adjusted && result.is_ok() {
-            old.as_mut().into_iter().for_each(|old| *old = old.map(without_reservations));
-            start();
-        }
-        libc::result(result) as c_int
+    // SAFETY: the program answers for both pointers.
+    let ask_kernel = |new| unsafe { syscall(linux::__NR_prlimit64, [process as _, resource as _, new, old as _]) };
+    if !RESOURCES.contains(&resource) || ![0, process::id()].contains(&(process as u32)) {
+        return libc::result(ask_kernel(new)) as c_int;
     }
+    let exchange = || {
+        let word = |offset| program::read_word(new + offset).map(|it| it as u64).ok_or(Errno(errno::EFAULT));
+        let former = allowance().limits(resource);
+        if new != 0 {
+            allowance().set_limits(resource, [word(0)?, word(8)?])?;
+            apply_caps();
+        }
+        ask_kernel(0)?;
+        // SAFETY: it is null, or the kernel has just written through it.
+        unsafe { old.as_mut() }.into_iter().for_each(|old| *old = former);
+        Ok(0)
+    };
+    libc::result(exchange()) as c_int
 }
 
 replace! {

@@ -2,6 +2,7 @@
 //!
 //! A program may replace some of them. The standard then has each of the rest call a simpler one, and so do these.
 
+use super::exceptions;
 use super::malloc::{allocate, release};
 use crate::export::caller;
 use core::arch::naked_asm;
@@ -11,8 +12,8 @@ use memtether_checker::allocation::{FAMILIES_MUST_MATCH, Function};
 use memtether_checker::stacks::Caller;
 use memtether_sys::process;
 
-/// Defines operators. Each has its mangled name, the simpler one that it stands on with any move that a call of that
-/// needs, and the moves that put its size, alignment and form where its target wants them.
+/// Defines operators. Each has its mangled name, the simpler one that it stands on with anything that a call of that
+/// needs first, and the moves that put its size, alignment and form where its target wants them.
 macro_rules! operators {
     ($($name:ident $(on $simpler:ident $($shuffle:literal)?)? => $($action:literal),* ; $target:path,)*) => {
         $(
@@ -37,9 +38,10 @@ macro_rules! operators {
                             "2:",
                         )?
                         $($action,)*
-                        "jmp {target} /* {foreign} */",
+                        "jmp {target} /* {foreign} {catching} */",
                         ".cfi_endproc",
                         foreign = sym FOREIGN,
+                        catching = sym exceptions::catching,
                         target = sym $target,
                     )
                 }
@@ -51,7 +53,8 @@ macro_rules! operators {
                 pub fn replacement() -> Option<usize> {
                     #[cfg(not(feature = "static-link"))]
                     let address = Some(crate::libc::first_definition(concat!(stringify!($name), "\0")))
-                        .filter(|&address| !crate::guest::is_standard_operator(address))?;
+                        .filter(|&address| address != operator as extern "C" fn() as usize)
+                        .filter(|&address| is_programs_own(stringify!($name), address))?;
                     #[cfg(feature = "static-link")]
                     let address = symbol!(stringify!($name), ".weak");
                     Some(address).filter(|&address| address != operator as extern "C" fn() as usize)
@@ -75,12 +78,12 @@ macro_rules! operators {
 operators! {
     _Znwm => "mov esi, 16", "xor edx, edx"; new_or_throw,
     _Znam on _Znwm => "mov esi, 16", "mov edx, 1"; new_or_throw,
-    _ZnwmRKSt9nothrow_t on _Znwm => "mov esi, 16", "xor edx, edx"; new_or_null,
-    _ZnamRKSt9nothrow_t on _Znam => "mov esi, 16", "mov edx, 1"; new_or_null,
+    _ZnwmRKSt9nothrow_t on _Znwm "jmp {catching}" => "mov esi, 16", "xor edx, edx"; new_or_null,
+    _ZnamRKSt9nothrow_t on _Znam "jmp {catching}" => "mov esi, 16", "mov edx, 1"; new_or_null,
     _ZnwmSt11align_val_t => "xor edx, edx"; new_or_throw,
     _ZnamSt11align_val_t on _ZnwmSt11align_val_t => "mov edx, 1"; new_or_throw,
-    _ZnwmSt11align_val_tRKSt9nothrow_t on _ZnwmSt11align_val_t => "xor edx, edx"; new_or_null,
-    _ZnamSt11align_val_tRKSt9nothrow_t on _ZnamSt11align_val_t => "mov edx, 1"; new_or_null,
+    _ZnwmSt11align_val_tRKSt9nothrow_t on _ZnwmSt11align_val_t "jmp {catching}" => "xor edx, edx"; new_or_null,
+    _ZnamSt11align_val_tRKSt9nothrow_t on _ZnamSt11align_val_t "jmp {catching}" => "mov edx, 1"; new_or_null,
     _ZdlPv => "mov rsi, -1", "xor edx, edx"; delete,
     _ZdaPv on _ZdlPv => "mov rsi, -1", "mov edx, 1"; delete,
     _ZdlPvm on _ZdlPv => "xor edx, edx"; delete,
@@ -95,6 +98,15 @@ operators! {
     _ZdaPvSt11align_val_tRKSt9nothrow_t on _ZdaPvSt11align_val_t => "mov rsi, -1", "mov edx, 1"; delete,
 }
 
+/// An executable at a fixed address has a stub for each function whose address it takes, which would lead back to us.
+#[cfg(not(feature = "static-link"))]
+fn is_programs_own(name: &str, address: usize) -> bool {
+    let defines =
+        |module: &crate::calls::elf::Module| module.range.contains(&address) && module.defines(name.as_bytes());
+    !crate::guest::is_standard_operator(address)
+        && crate::calls::elf::with_modules(|modules| modules.iter().any(defines)) == Some(true)
+}
+
 const UNSIZED: usize = usize::MAX;
 
 #[inline(always)]
@@ -104,7 +116,16 @@ fn new(caller: Caller, size: usize, alignment: usize, is_array: bool) -> usize {
 
 #[inline(never)]
 extern "C" fn new_or_null(size: usize, alignment: usize, is_array: bool) -> usize {
-    new(caller(), size, alignment, is_array)
+    #[cold]
+    #[inline(never)]
+    fn try_again(caller: Caller, size: usize, alignment: usize, is_array: bool) -> usize {
+        let remedies = core::iter::from_fn(exceptions::new_handler).take_while(|&handler| exceptions::returns(handler));
+        remedies.map(|_| new(caller, size, alignment, is_array)).find(|&block| block != 0).unwrap_or(0)
+    }
+    match new(caller(), size, alignment, is_array) {
+        0 => try_again(caller(), size, alignment, is_array),
+        block => block,
+    }
 }
 
 #[inline(never)]
@@ -126,13 +147,8 @@ extern "C" fn new_or_throw() {
     }
     /// The new-handler, or else the function that throws `std::bad_alloc`.
     extern "C" fn remedy() -> usize {
-        let get_handler = symbol!("_ZSt15get_new_handlerv", ".weak");
-        // SAFETY: it is `std::get_new_handler`, or null.
-        let get_handler = unsafe { core::mem::transmute::<usize, Option<extern "C" fn() -> usize>>(get_handler) };
-        let remedies = [get_handler.map_or(0, |get| get()), symbol!("_ZSt17__throw_bad_allocv", ".weak")];
-        remedies
-            .into_iter()
-            .find(|&it| it != 0)
+        exceptions::new_handler()
+            .or_else(exceptions::bad_alloc)
             .unwrap_or_else(|| process::fail(format_args!("`operator new` is out of memory")))
     }
     naked_asm!(

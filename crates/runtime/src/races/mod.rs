@@ -57,7 +57,9 @@ fn start() {
     thread::own();
     // SAFETY: the function that the program is calling reads the same word.
     let peek = |address: usize| (address >= 1 << 16).then(|| unsafe { (address as *const u32).read_volatile() });
-    races::start(Setup { infers_atomics: false, peek });
+    if !races::is_started() {
+        memtether_native::while_reserving(|| races::start(Setup { infers_atomics: false, peek }));
+    }
 }
 
 #[cold]

@@ -38,6 +38,7 @@ needless! {
 #[unsafe(no_mangle)]
 extern "C" fn __sanitizer_set_death_callback(callback: Option<extern "C" fn()>) {
     *reporter::DEATH_CALLBACK.lock() = callback;
+    memtether_native::show_fault_handler();
 }
 
 #[unsafe(no_mangle)]

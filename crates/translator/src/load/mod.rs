@@ -123,5 +123,6 @@ fn exec(path: &CStr, arguments: &[&CStr], environment: &[&CStr]) -> Errno {
     let (arguments, environment) = (list(arguments), list(environment));
     let lists = [path.as_ptr() as usize, arguments.as_ptr() as usize, environment.as_ptr() as usize];
     // SAFETY: the strings are terminated, and both lists end in null.
-    unsafe { syscall(linux::__NR_execve, lists) }.expect_err("`exec` returns only if it fails")
+    let exec = || unsafe { syscall(linux::__NR_execve, lists) };
+    crate::layout::ALLOWANCE.waived_for(exec).expect_err("`exec` returns only if it fails")
 }

@@ -3,7 +3,7 @@
 use super::{Outcome, SystemCall};
 use crate::load::{self, Problem, Program, launch};
 use crate::tool::tool;
-use crate::{Thread, memory, signals};
+use crate::{Thread, layout, memory, signals};
 use alloc::{ffi::CString, format, vec::Vec};
 use memtether_sys::linux::{self, AT_EMPTY_PATH, AT_FDCWD};
 use memtether_sys::{Errno, errno};
@@ -17,7 +17,9 @@ pub fn exec(thread: &mut Thread, call: &SystemCall) -> Outcome {
     tool().before_exec(thread);
     signals::block(thread).then_some(())?;
     signals::reveal_mask(thread);
-    let outcome = call.pass_on(thread);
+    let is_followed = call.arguments[0] == launch().engine.as_ptr() as usize;
+    let outcome =
+        if is_followed { call.pass_on(thread) } else { layout::ALLOWANCE.waived_for(|| call.pass_on(thread)) };
     signals::block(thread);
     signals::set_mask(thread, thread.shared().inbox.mask());
     outcome

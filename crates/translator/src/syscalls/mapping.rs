@@ -1,7 +1,7 @@
 //! Calls that change the address space. Each is made under the cache's lock, so that the regions are never behind.
 
 use super::SystemCall;
-use crate::layout::{self, BREAK};
+use crate::layout::{self, ALLOWANCE, BREAK};
 use crate::regions::{Backing, Region};
 use crate::tool::tool;
 use crate::{Mutex, code, load, memory};
@@ -14,12 +14,11 @@ const NO_MEMORY: Errno = Errno(errno::ENOMEM);
 const INVALID: Errno = Errno(errno::EINVAL);
 
 static CURRENT_BREAK: Mutex<usize> = Mutex::new(BREAK.start);
-/// The program's `RLIMIT_AS`. The kernel is not told, since it would count our reservations.
-pub static ADDRESS_SPACE_LIMIT: Mutex<[u64; 2]> = Mutex::new([u64::MAX; 2]);
 
-/// The cap that the program has put on its own address space.
+/// The cap that the program has put on its own heap, by either of its limits.
 pub fn address_space_limit() -> usize {
-    ADDRESS_SPACE_LIMIT.lock()[0] as usize
+    let [address_space, data] = ALLOWANCE.caps();
+    address_space.min(data) as usize
 }
 
 fn pages(start: usize, length: usize) -> Range<usize> {
@@ -44,8 +43,9 @@ pub fn map(call: &SystemCall) -> Result<usize, Errno> {
     let [address, length, protection, flags, descriptor, offset] = call.arguments;
     let (flags, mut call) = (flags as u32, call.with(2, readable(protection)));
     let is_fixed = flags & (MAP_FIXED | MAP_FIXED_NOREPLACE) != 0;
-    let [limit, _] = *ADDRESS_SPACE_LIMIT.lock();
-    if is_fixed && layout::is_ours(&pages(address, length)) || length as u64 > limit {
+    let is_data = protection as u32 & PROT_WRITE != 0 && flags & linux::MAP_SHARED == 0;
+    let limit = if is_data { address_space_limit() } else { ALLOWANCE.limits(linux::RLIMIT_AS)[0] as usize };
+    if is_fixed && layout::is_ours(&pages(address, length)) || length > limit {
         return Err(NO_MEMORY);
     }
     let backing = match (flags & linux::MAP_SHARED, flags & MAP_ANONYMOUS) {
@@ -161,7 +161,7 @@ pub fn start_break() -> Result<(), Errno> {
 /// The kernel's own break is next to our image, so the program's is a reservation.
 pub fn set_break(wanted: usize) -> usize {
     let mut current = CURRENT_BREAK.lock();
-    let [data_limit, _] = memtether_sys::process::limits(linux::RLIMIT_DATA);
+    let [data_limit, _] = ALLOWANCE.limits(linux::RLIMIT_DATA);
     let limit = data_limit.min(memtether_sys::memory::installed() as u64);
     if BREAK.contains(&wanted) && (wanted - BREAK.start) as u64 <= limit {
         let (old_end, new_end) = (current.next_multiple_of(PAGE), wanted.next_multiple_of(PAGE));
@@ -176,14 +176,10 @@ pub fn set_break(wanted: usize) -> usize {
     *current
 }
 
-pub fn limit(new: usize, old: usize) -> Result<usize, Errno> {
-    let mut limits = ADDRESS_SPACE_LIMIT.lock();
-    let former = *limits;
+pub fn limit(resource: usize, new: usize, old: usize) -> Result<usize, Errno> {
+    let former = ALLOWANCE.limits(resource as u32);
     if new != 0 {
-        *limits = match memory::read::<[u64; 2]>(new)? {
-            [soft, hard] if soft > hard => return Err(INVALID),
-            wanted => wanted,
-        };
+        ALLOWANCE.set_limits(resource as u32, memory::read(new)?)?;
     }
     if old == 0 { Ok(0) } else { memory::write(old, &former).map(|()| 0) }
 }

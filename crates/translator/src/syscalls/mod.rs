@@ -5,7 +5,7 @@ mod mapping;
 mod threads;
 
 pub use mapping::address_space_limit;
-pub(crate) use mapping::{ADDRESS_SPACE_LIMIT, start_break};
+pub(crate) use mapping::start_break;
 
 use crate::load::{self, launch};
 use crate::signals::calls;
@@ -61,6 +61,7 @@ pub(crate) fn perform(thread: &mut Thread, length: usize) {
 #[expect(non_upper_case_globals, reason = "the kernel's names")]
 fn emulate(thread: &mut Thread, call: &SystemCall) -> Outcome {
     let arguments = call.arguments;
+    let is_cap = |resource: usize| memtether_sys::limits::RESOURCES.contains(&(resource as u32));
     Some(match call.number {
         __NR_mmap => mapping::map(call),
         __NR_munmap => mapping::unmap(call),
@@ -70,10 +71,10 @@ fn emulate(thread: &mut Thread, call: &SystemCall) -> Outcome {
         __NR_shmat => mapping::attach(call),
         __NR_shmdt => mapping::detach(call),
         __NR_brk => Ok(mapping::set_break(arguments[0])),
-        __NR_getrlimit if arguments[0] as u32 == RLIMIT_AS => mapping::limit(0, arguments[1]),
-        __NR_setrlimit if arguments[0] as u32 == RLIMIT_AS => mapping::limit(arguments[1], 0),
-        __NR_prlimit64 if arguments[1] as u32 == RLIMIT_AS && [0, process::id()].contains(&(arguments[0] as u32)) => {
-            mapping::limit(arguments[2], arguments[3])
+        __NR_getrlimit if is_cap(arguments[0]) => mapping::limit(arguments[0], 0, arguments[1]),
+        __NR_setrlimit if is_cap(arguments[0]) => mapping::limit(arguments[0], arguments[1], 0),
+        __NR_prlimit64 if is_cap(arguments[1]) && [0, process::id()].contains(&(arguments[0] as u32)) => {
+            mapping::limit(arguments[1], arguments[2], arguments[3])
         }
 
         __NR_rt_sigaction => calls::action(thread, arguments),
