@@ -54,6 +54,7 @@ pub(crate) fn read_function<'a>(
         scopes: Scopes::default(),
     };
     let mut function = body.head(head).ok_or_else(|| ParseError(head.into()))?;
+    body.scopes.returns_value = function.result.size() != 0;
     body.read(lines)?;
     let Body { reader, mut blocks, moves, variables, variable_at, signed, scopes, register_count, .. } = body;
     scopes.mark(&mut blocks, &mut reader.debug);

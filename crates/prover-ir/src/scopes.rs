@@ -60,6 +60,7 @@ pub(crate) struct Scopes<'a> {
     statement_parts: Vec<(Label, bool)>,
     switches: Vec<Position>,
     has_computed_jumps: bool,
+    pub returns_value: bool,
 }
 
 impl<'a> Scopes<'a> {
@@ -69,7 +70,8 @@ impl<'a> Scopes<'a> {
             stem if stem.starts_with("%.compoundliteral") => Sort::Literal,
             "%tmp" | "%coerce" => Sort::Temporary,
             "%" => Sort::Lasting,
-            "%retval" => return,
+            // A C++ local that is built in the result is read from there after its scope.
+            _ if name == "%retval" && self.returns_value => return,
             stem if stem.contains(['.', '-']) => Sort::Lasting,
             _ => Sort::Undeclared,
         };

@@ -22,8 +22,8 @@ int after_a_label(int c) {
 again:
     for (int i = 0; i < 3; i++) {
     inner:;
-        int local = *p; //~ use-after-scope certain=false
-        p = &local;
+        int retval = *p; //~ use-after-scope certain=false
+        p = &retval;
         if (*p) goto inner;
         if (!BAD) p = &own;
     }
