@@ -61,7 +61,9 @@ fn publish(thread: &Thread, bytes: usize) {
         return;
     }
     // Threads that free faster than one can sweep must wait, or memory would grow without bound.
-    let sweeping = if freed < threshold + shared(2 * threshold) { SWEEPING.try_lock() } else { Some(SWEEPING.lock()) };
+    // An engine that sweeps more often has a small quarantine already, and so can spare more.
+    let slack = shared(2 * threshold * engine().sweep_rate()).min(2 * threshold);
+    let sweeping = if freed < threshold + slack { SWEEPING.try_lock() } else { Some(SWEEPING.lock()) };
     let due = FREED.load(Relaxed);
     if sweeping.is_some() && due >= THRESHOLD.load(Relaxed) {
         let registers = engine().registers();
@@ -142,10 +144,10 @@ fn sweep(registers: &[usize]) {
     engine().around_sweep();
     // In proportion to the work just done, so that each freed byte pays a constant share.
     let groups: usize = Class::all().map(|class| class.groups().len()).sum();
-    // A crowd's stacks would buy more quarantine than its blocks do, so they pay a larger share.
-    let work_on_roots = shared(work_on_roots).max(work_on_roots / 4);
-    let work = work_on_roots + work_on_blocks + read_whole + groups * size_of::<Group>();
-    THRESHOLD.store((work / engine().sweep_rate()).max(LEAST_BETWEEN_SWEEPS), Relaxed);
+    let (work_on_heap, rate) = (work_on_blocks + read_whole + groups * size_of::<Group>(), engine().sweep_rate());
+    // A crowd's stacks would buy more quarantine than its blocks do.
+    let in_a_crowd = shared(work_on_roots).max(work_on_roots / 4) + work_on_heap;
+    THRESHOLD.store(((work_on_roots + work_on_heap) / rate).min(in_a_crowd).max(LEAST_BETWEEN_SWEEPS), Relaxed);
 }
 
 fn release_unmarked(class: Class, group: &Group) {
