@@ -96,6 +96,7 @@ pub(crate) fn put_up(slot: Slot, size: usize, call: &Call) {
         }
     }
     set(start + size);
+    compiler_fence(SeqCst);
 }
 
 /// Call before a block changes its size in place.
@@ -182,8 +183,9 @@ pub fn check_all() {
         let Descriptor { end, history, detail, .. } = slot.descriptor();
         let state = || [end, history, detail].map(|word| word.get());
         let before = state();
-        // Another thread may be allocating or freeing it.
-        if slot.is_live() && !are_whole(slot) && state() == before {
+        // Another thread may be allocating or freeing it, or may have been as this process was forked.
+        let is_broken = || !are_whole(slot) && !crate::engine().is_half_made(slot) && !are_whole(slot);
+        if slot.is_live() && is_broken() && state() == before {
             report_fence(slot, None);
         } else if NOTHING_IS_CHECKED.load(Relaxed)
             && !slot.is_live()

@@ -48,6 +48,11 @@ pub trait Engine: Sync {
     /// `realloc` has copied a block, and is about to free the old one.
     fn bytes_moved(&self, _from: heap::Slot, _to: heap::Slot) {}
 
+    /// Whether a live block's fence is broken only as the engine itself breaks it, for a moment, as it makes a block.
+    fn is_half_made(&self, _slot: heap::Slot) -> bool {
+        false
+    }
+
     /// How many times as often to sweep. An engine with a large shadow pays more for each byte in quarantine.
     fn sweep_rate(&self) -> usize {
         1

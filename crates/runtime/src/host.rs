@@ -74,6 +74,10 @@ impl Engine for Compiled {
         }
     }
 
+    fn is_half_made(&self, slot: Slot) -> bool {
+        uninit::has_pattern_over_fence(slot)
+    }
+
     fn around_sweep(&self) {
         strays::purge();
     }

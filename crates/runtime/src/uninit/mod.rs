@@ -236,6 +236,14 @@ pub fn begin_block(slot: Slot, kept: usize, is_zeroed: bool) {
     unsafe { bits::make_unwritten(fresh.start..fresh.end.min(slot.start() + tracked).max(fresh.start)) };
 }
 
+/// As a small block has while `begin_block` fills it by whole granules, before that mends its fence.
+pub fn has_pattern_over_fence(slot: Slot) -> bool {
+    let (end, pattern) = (slot.bytes().end, bits::pattern().to_le_bytes());
+    let mut spill = end..end.next_multiple_of(memtether_abi::layout::GRANULE);
+    let holds_pattern = |at: usize| program::read_word(at).is_some_and(|word| word as u8 == pattern[at % WORD]);
+    slot.size() <= bits::MOST_BY_GRANULES && !spill.is_empty() && spill.all(holds_pattern)
+}
+
 /// The program says that these bytes count as unwritten. It may rely on their contents all the same, so they stay.
 pub fn declare_unwritten(range: Range<usize>) {
     for address in range.take(odd_bytes::MOST_AT_ONCE).take_while(|&address| readable::is(address)) {
