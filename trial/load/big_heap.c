@@ -1,5 +1,5 @@
 // A heap of that many megabytes, in blocks of up to 64 MB and one of four fifths of it all. A quarter of each is
-// written. Half of the blocks are then replaced, and all are still held at exit.
+// written. That one and half of the others are then replaced, and all are still held at exit.
 #include "load.h"
 
 static struct block {
@@ -23,7 +23,7 @@ int main(int argc, char **argv) {
     }
     for (struct block *block = blocks; block; block = block->next) {
         sum += block->bytes[block->size / 4];
-        if (next_random(&seed) % 2) {
+        if (!block->next || next_random(&seed) % 2) {
             free(block->bytes);
             fill(block);
         }

@@ -3,17 +3,23 @@
 import argparse
 import json
 import os
+import resource
 import subprocess
 import sys
 import tempfile
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
 PATIENCE_SECONDS = 1500
-# How much faster than the plain build's, or than the job itself, a cost may grow before it counts as a failure.
-MOST_EXCESS_GROWTH = 2
+# A cost may grow no faster than the plain build's, but for this much noise in measuring the two.
+NOISE = {"seconds": 1.3, "megabytes": 1.1}
+# A small job may end before it has filled the least quarantine, of 4 MB and as much again of shadow and descriptors.
+FIXED = {"seconds": 0, "megabytes": 8}
+# A run is repeated, up to so many times, until it has had this long. Its least costs count.
+MOST_REPEATS = 5
+ENOUGH_SECONDS = 12
 SCALE = 10
 LAUNCHERS = {"cc": [], "run": ["run"], "light": ["run", "--light"]}
 
@@ -49,6 +55,11 @@ class Outcome:
     findings: tuple[str, ...]
 
 
+def cpu_seconds() -> float:
+    children = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return children.ru_utime + children.ru_stime
+
+
 def execute(command: list[str], options: str | None, directory: Path, cpu: bool) -> Outcome:
     usage, findings = directory / "usage", directory / "findings.json"
     findings.write_text("")
@@ -56,39 +67,48 @@ def execute(command: list[str], options: str | None, directory: Path, cpu: bool)
     environment |= {"MEMTETHER_OPTIONS": options} if options else {}
     # `--foreground` keeps the program in our process group, where an interrupt or a limit on the group reaches it.
     patient = ["timeout", "--foreground", "--signal=KILL", str(PATIENCE_SECONDS)]
-    timed = ["time", "-q", "-f", "%U %S %M", "-o", str(usage), *patient, *command]
-    start = time.perf_counter()
+    timed = ["time", "-q", "-f", "%M", "-o", str(usage), *patient, *command]
+    clock = cpu_seconds if cpu else time.perf_counter
+    start = clock()
     done = subprocess.run(timed, cwd=directory, env=environment, capture_output=True, errors="replace", check=False)
-    user, system, kilobytes = map(float, usage.read_text().split())
-    seconds = user + system if cpu else time.perf_counter() - start
+    seconds, kilobytes = clock() - start, int(usage.read_text())
     kinds = sorted(json.loads(line)["kind"] for line in findings.read_text().splitlines())
     return Outcome(seconds, kilobytes / 1024, done.returncode, done.stdout, done.stderr, tuple(kinds))
 
 
-def measure(load: Load, mode: str, memtether: str, directory: Path, cpu: bool) -> list[Outcome]:
-    """At a tenth of its size, then at all of it."""
+def repeat(command: list[str], options: str | None, directory: Path, cpu: bool) -> list[Outcome]:
+    """Each run's outcome, with the least costs of all."""
+    runs: list[Outcome] = []
+    while len(runs) < MOST_REPEATS and sum(run.seconds for run in runs) < ENOUGH_SECONDS:
+        runs.append(execute(command, options, directory, cpu))
+    seconds, megabytes = min(run.seconds for run in runs), min(run.megabytes for run in runs)
+    return [replace(run, seconds=seconds, megabytes=megabytes) for run in runs]
+
+
+def measure(load: Load, mode: str, memtether: str, directory: Path, cpu: bool) -> list[list[Outcome]]:
+    """The runs at a tenth of its size, then those at all of it."""
     compiler = [memtether, "cc"] if mode == "cc" else [os.environ.get("MEMTETHER_CLANG") or "clang-22"]
     program = str(directory / load.name)
     subprocess.run([*compiler, "-O2", "-g", "-pthread", str(HERE / load.source), "-o", program], check=True)
     launcher = [memtether, *LAUNCHERS[mode]] if LAUNCHERS.get(mode) else []
     options = "json=/dev/full log-file=/dev/full" if load.disk_is_full else "json=findings.json"
     commands = ([*launcher, program, str(size)] for size in (load.size // SCALE, load.size))
-    return [execute(command, options if mode in LAUNCHERS else None, directory, cpu) for command in commands]
+    return [repeat(command, options if mode in LAUNCHERS else None, directory, cpu) for command in commands]
 
 
-def faults(load: Load, ours: list[Outcome], native: list[Outcome]) -> list[str]:
+def faults(load: Load, ours: list[list[Outcome]], native: list[list[Outcome]]) -> list[str]:
     found = []
-    for outcome, plain in zip(ours, native, strict=True):
+    for outcome, plain in ((run, plain[0]) for runs, plain in zip(ours, native, strict=True) for run in runs):
         if load.disk_is_full:
             is_reported = all(kind in outcome.stderr for kind in load.findings)
         else:
             is_reported = outcome.findings == load.findings
         if not is_reported or outcome.stdout != plain.stdout or outcome.status != (1 if load.findings else 0):
             found.append(f"status {outcome.status}, output {outcome.stdout!r}\n{outcome.stderr[:3000]}")
-    for cost in ("seconds", "megabytes"):
-        growth, own = (getattr(large, cost) / max(getattr(small, cost), 0.01) for small, large in (ours, native))
-        if growth > MOST_EXCESS_GROWTH * max(own, SCALE):
-            found.append(f"its {cost} grew {growth:.0f} times, and the plain build's {own:.0f} times")
+    for cost, noise in NOISE.items():
+        growth, own = (getattr(large[0], cost) / getattr(small[0], cost) for small, large in (ours, native))
+        if getattr(ours[1][0], cost) - FIXED[cost] > noise * own * getattr(ours[0][0], cost):
+            found.append(f"its {cost} grew {growth:.1f} times, and the plain build's {own:.1f} times")
     return found
 
 
@@ -106,8 +126,9 @@ def main() -> None:
         for load in (load for load in LOADS if load.name in (options.load or [load.name])):
             outcomes = {}
             for mode in ["native", *(options.mode or LAUNCHERS)]:
-                small, large = outcomes[mode] = measure(load, mode, memtether, Path(directory), options.cpu)
-                costs = f"{small.seconds:.2f} | {large.seconds:.2f} | {small.megabytes:.0f} | {large.megabytes:.0f}"
+                outcomes[mode] = measure(load, mode, memtether, Path(directory), options.cpu)
+                small, large = (runs[0] for runs in outcomes[mode])
+                costs = f"{small.seconds:.3f} | {large.seconds:.3f} | {small.megabytes:.0f} | {large.megabytes:.0f}"
                 print(f"| {load.name} | {mode} | {costs} |", flush=True)
                 if mode in LAUNCHERS:
                     found = faults(load, outcomes[mode], outcomes["native"])
