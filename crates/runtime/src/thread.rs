@@ -58,7 +58,6 @@ const _: () = assert!(offset_of!(Local, race_key) == field::RACE_KEY && offset_o
 pub struct State {
     shared: shared::State,
     pub locals: locals::Rings,
-    pub births: crate::uninit::exposure::Births,
     /// A block that a pointer seemed to belong to, and the block that it was last found to belong to.
     pub last_excuse: Cell<(Id, Id)>,
     /// Where the last unwritten pointer that it looked up came from.
