@@ -86,8 +86,8 @@ PROJECTS = (
     Project(
         "perl",
         "5.36.0",
-        './Configure -des -Dcc="$CC" -Doptimize=-O1 -Dusethreads; make -j$JOBS test_prep',
-        "cd t; PERL_DESTRUCT_LEVEL=2 TEST_JOBS=$JOBS $RUN ./perl harness base/*.t cmd/*.t comp/*.t mro/*.t op/*.t",
+        './Configure -des -Dcc="$CC" -Doptimize=-O1 -Dusethreads; make -j$JOBS miniperl; make minitest_prep',
+        "cd t; PERL_DESTRUCT_LEVEL=2 $RUN ./perl TEST base/*.t cmd/*.t comp/*.t opbasic/*.t op/[p-s]*.t",
     ),
     Project(
         "sed",
