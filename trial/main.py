@@ -16,7 +16,12 @@ from workshop import Workshop
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="trial/run", description=__doc__)
     add = parser.add_argument
-    add("-m", "--modes", type=chooser(COLUMNS), default="cc", help=f"of {names(COLUMNS)} (default: cc)")
+    add(
+        "-m",
+        "--modes",
+        type=chooser(COLUMNS),
+        help=f"of {names(COLUMNS)} (default: cc, or all that apply to --planted)",
+    )
     add("-p", "--projects", type=chooser(PROJECTS), default=PROJECTS, help=f"of {names(PROJECTS)}")
     add("-j", "--jobs", type=int, default=os.cpu_count(), help="parallel compilations and tests")
     add("--seed", type=int, default=1, help="of the planted bugs, or of the first random program (default: 1)")
@@ -35,12 +40,13 @@ def main() -> None:
     # The first run makes the link `memtether-c++`.
     capture([str(memtether), "version"])
     workshop = Workshop(options.cache.resolve(), memtether, options.jobs, options.reuse)
+    modes = options.modes or chooser(COLUMNS)("cc")
     if options.csmith:
-        random_programs.try_all(workshop, options.csmith, options.seed, options.modes)
+        random_programs.try_all(workshop, options.csmith, options.seed, modes)
     elif options.planted:
-        planted_bugs.try_all(workshop, options.planted, options.seed)
+        planted_bugs.try_all(workshop, options.planted, options.seed, options.modes or planted_bugs.MODES)
     else:
-        test_suites.try_all(workshop, options.projects, options.modes)
+        test_suites.try_all(workshop, options.projects, modes)
 
 
 if __name__ == "__main__":

@@ -15,7 +15,7 @@ from planting import KINDS, Bug, plant
 from projects import PROJECTS, Project
 from workshop import Workshop
 
-OURS, PEERS = chooser(COLUMNS)("cc,run"), chooser(COLUMNS)("asan,msan,memcheck")
+MODES = chooser(COLUMNS)("asan,msan,cc,memcheck,run")
 MATCHING = {"asan": "cc", "msan": "cc", "memcheck": "run"}
 # Every tool ends with this status at its first finding. Memcheck has none for a crash.
 CAUGHT = 86
@@ -57,19 +57,19 @@ def status(workshop: Workshop, project: Project, program: str, mode: Column, **v
     ).returncode
 
 
-def reachable_cases(workshop: Workshop, project: Project) -> Iterator[Case]:
+def reachable_cases(workshop: Workshop, project: Project, modes: list[Column]) -> Iterator[Case]:
     planted = workshop.unpack(project, workshop.directory / f"{project.name}-planted/source")
     bugs = plant(planted, project.planted_files)
-    for mode in (NATIVE, *(mode for mode in OURS + PEERS if not mode.launcher)):
+    for mode in (NATIVE, *(mode for mode in modes if not mode.launcher)):
         workshop.build(project, mode, tree_of(workshop, project, mode), planted)
     log, unreached = tree_of(workshop, project, NATIVE).with_name("reached"), dict(enumerate(bugs))
     for program in project.planted_programs:
         log.write_text("")
         status(workshop, project, program, NATIVE, PLANTED_LOG=str(log))
-        clean = [mode for mode in OURS + PEERS if status(workshop, project, program, mode) == 0]
-        for mode in (mode for mode in OURS + PEERS if mode not in clean):
+        clean = [mode for mode in modes if status(workshop, project, program, mode) == 0]
+        for mode in (mode for mode in modes if mode not in clean):
             print(f"with no bug switched on, {project.name}'s {program} fails under {mode.name}", flush=True)
-            if mode in OURS:
+            if mode.is_ours:
                 raise Failure("that is a false alarm")
         for number in sorted(set(map(int, log.read_text().split())) & unreached.keys()):
             yield Case(project, program, unreached.pop(number), clean)
@@ -83,14 +83,14 @@ def draw(cases: list[Case], count: int, seed: int) -> list[Case]:
     return [case for _, case in sorted(ranked, key=lambda row: row[0])[:count]]
 
 
-def try_all(workshop: Workshop, count: int, seed: int) -> None:
+def try_all(workshop: Workshop, count: int, seed: int, modes: list[Column]) -> None:
     def catchers(case: Case) -> set[str]:
         def catches(mode: Column) -> bool:
             return status(workshop, case.project, case.program, mode, PLANTED_BUG=str(case.bug.number)) == CAUGHT
 
         return {mode.name for mode in case.modes if catches(mode)}
 
-    reachable = [case for it in PROJECTS if it.planted_files for case in reachable_cases(workshop, it)]
+    reachable = [case for it in PROJECTS if it.planted_files for case in reachable_cases(workshop, it, modes)]
     cases, missed = draw(reachable, count, seed), 0
     caught: Counter[tuple[str, str]] = Counter()
     with ThreadPoolExecutor(workshop.jobs) as pool:
@@ -99,7 +99,7 @@ def try_all(workshop: Workshop, count: int, seed: int) -> None:
             for peer in (peer for peer in tools & MATCHING.keys() if MATCHING[peer] not in tools):
                 print(f"{MATCHING[peer]} misses what {peer} catches in {case.project.name}: {case}", flush=True)
                 missed += 1
-    columns = ["planted", *(mode.name for mode in OURS + PEERS)]
+    columns = ["planted", *(mode.name for mode in modes)]
     print(f"| bug | {' | '.join(columns)} |\n" + "| --- " * (len(columns) + 1) + "|")
     for kind in KINDS:
         print(f"| {kind} | {' | '.join(str(caught[kind, column]) for column in columns)} |")

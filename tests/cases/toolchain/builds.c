@@ -27,7 +27,7 @@
 //@ variant: other-assembler
 // Slow paths are inline assembly, in a subsection of their function's section.
 //@ opt: -O2
-//@ unit: OTHER -fno-integrated-as -ffunction-sections -masm=intel
+//@ unit: OTHER -fno-integrated-as -ffunction-sections
 //@ flags: -Wl,--gc-sections
 
 //@ variant: static
