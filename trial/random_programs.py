@@ -13,12 +13,13 @@ from workshop import Workshop
 
 # Csmith takes the addresses of packed members, which is undefined and rightly reported.
 GENERATOR = "csmith --no-packed-struct --max-funcs 2"
-OPTIMISED = "-O2"
-NATIVE_SECONDS, CHECKED_SECONDS = 0.3, 300
+# The reference is built at the first, since the optimiser may delete an endless loop.
+LEVELS = ("-O0", "-O2")
+NATIVE_SECONDS, CHECKED_SECONDS = 0.2, 60
 
 
-def levels(mode: Column) -> tuple[str, ...]:
-    return (OPTIMISED,) if mode.launcher else ("-O0", OPTIMISED)
+def levels(mode: Column, seed: int) -> tuple[str, ...]:
+    return (LEVELS[seed % len(LEVELS)],) if mode.launcher else LEVELS
 
 
 def faults(workshop: Workshop, seed: int, modes: Sequence[Column]) -> list[str] | None:
@@ -36,9 +37,9 @@ def faults(workshop: Workshop, seed: int, modes: Sequence[Column]) -> list[str] 
     shutil.rmtree(directory, ignore_errors=True)
     directory.mkdir(parents=True)
     subprocess.run(f"{GENERATOR} --seed {seed} -o random.c", shell=True, cwd=directory, check=True)
-    native, found = outcome(NATIVE, OPTIMISED, NATIVE_SECONDS), []
+    native, found = outcome(NATIVE, LEVELS[0], NATIVE_SECONDS), []
     for mode in modes if native[0] == 0 else ():
-        for level in levels(mode):
+        for level in levels(mode, seed):
             status, output = outcome(mode, level, CHECKED_SECONDS)
             if (status, output) != native:
                 found.append(f"{directory} under {mode.name} {level}: status {status}\n{output[:2000]}")
