@@ -24,6 +24,7 @@ pub fn follow(code: &mut Emitter) {
         {
             release_up_to_rbp(code)
         }
+        Code::Push_r64 if is_frame_of_one_word(code) => mark_unwritten(code, -8, 0),
         _ if instruction.op0_kind() == OpKind::Register && instruction.op0_register() == Register::RSP => moved(code),
         _ if is_frame_setup(instruction) => mark_red_zone_of_unoptimised_leaf(code),
         _ => {}
@@ -75,6 +76,27 @@ fn moved(code: &mut Emitter) {
         }
         None => {}
     }
+}
+
+/// Clang makes room for a word of locals by ending the prologue with `push rax`. Code that only saves `rax` that way
+/// neither writes the word nor takes its address.
+fn is_frame_of_one_word(code: &Emitter) -> bool {
+    let (before, after) = code.neighbours();
+    let is_push = |it: &Instruction| it.code() == Code::Push_r64;
+    let is_of_prologue = |it: &Instruction| is_push(it) || is_frame_setup(it) || it.code() == Code::Endbr64;
+    let uses_word = |it: &Instruction| {
+        let is_the_word = match it.memory_base() {
+            Register::RSP => it.memory_displacement64() < 8,
+            Register::RBP => uses_red_zone(it) && before.iter().any(is_frame_setup),
+            _ => false,
+        };
+        is_the_word && (it.op0_kind() == OpKind::Memory || it.mnemonic() == Mnemonic::Lea)
+            || it.mnemonic() == Mnemonic::Mov && it.op1_register() == Register::RSP && !is_frame_setup(it)
+    };
+    code.instruction().op0_register() == Register::RAX
+        && matches!(code.arrival(), Arrival::Call | Arrival::IndirectCall)
+        && before.iter().all(is_of_prologue)
+        && after.iter().take_while(|it| keeps_stack_pointer(it) && it.stack_pointer_increment() == 0).any(uses_word)
 }
 
 /// As for `alloca`.
