@@ -185,7 +185,7 @@ impl Plan {
         while inner.opcode() == Opcode::Gep && !self.origins.contains_key(&inner) {
             inner = inner.operand(0);
         }
-        if let Some(Origin::Indexed(_)) = self.origins.get(&inner).filter(|_| !inner.operand(0).is_constant()) {
+        if matches!(self.origins.get(&inner), Some(Origin::Indexed(_))) && !inner.operand(0).is_constant() {
             let outer = inner.operand(0);
             if self.track(unit, outer).is_some_and(|tracked| !tracked.is_provisional) {
                 self.add_access(unit, uses, outer, unit.number(1), writes);
